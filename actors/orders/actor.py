@@ -5,7 +5,7 @@ from functools import partial
 from actors.orders import landing, running
 from actors.orders.desk import Desk, Services
 from actors.orders.messages import Message, Nudge, Rework, RunOver, Start, Steer
-from actors.orders.review import delivery, errands, merging, watching
+from actors.orders.review import delivery, errands, merging, recall, watching
 from actors.ports.corpus import Deferred, Moved
 from actors.ports.workspaces import Conflict
 from actors.reducers.commands import CancelOrder, CommandSent, MergeOrder, RejectOrder, RetryOrder
@@ -71,6 +71,7 @@ class OrderActor:
             except StaleError:
                 revision = None
                 await self._desk.read_lease()
+        await recall.sign_off(self._desk)
 
     async def _act(self, lease: Lease, over: RunOver | None) -> None:
         desk = self._desk
@@ -119,18 +120,18 @@ class OrderActor:
             raise StaleError(f"{id} has started again since you asked. Look, then ask again.")
         await desk.corpus.refresh()
         if lease.firing and isinstance(command, CancelOrder):
-            await desk.make(operation.cancel(lease, who))
+            await recall.call_off(desk, partial(operation.cancel, who=who))
             return f"Cancelled {id}."
         if is_operation(id) and isinstance(command, RetryOrder):
             raise RefusedError(f"{id} is a firing. Use `actors trigger {process_of(id)}`.")
         if isinstance(command, CancelOrder):
-            await desk.make(verdicts.cancel(lease, desk.order, who))
+            await recall.call_off(desk, lambda now: verdicts.cancel(now, desk.order, who))
             return f"Cancelled {id}. `actors retry {as_argument(id)}` runs it again."
         if isinstance(command, RetryOrder):
             move = verdicts.retry(lease, desk.order, who, command.step)
             if move.resume:
                 await running.kept_for(desk, move.resume)  # refuse now, rather than park later
-            await desk.make(move)
+            await recall.call_off(desk, lambda _: move)
             return f"{id} will run again{f' from {command.step}' if command.step else ''}."
         if isinstance(command, RejectOrder):
             return await self._reject(Remark(envelope.key, "comment", who, command.message))
@@ -153,7 +154,9 @@ class OrderActor:
 
     async def _reject(self, comment: Remark) -> str:
         desk, masks = self._desk, self._services.project.masks()
-        lease = await desk.make(rounds.reject(desk.lease, desk.order, comment, masks))
+        lease = await recall.call_off(
+            desk, lambda now: rounds.reject(now, desk.order, comment, masks)
+        )
         if desk.process and (parked := rounds.out_of_rounds(lease, desk.process)):
             return f"{desk.id} is parked. {parked.reason}"
         return f"{desk.id} will be reworked."

@@ -192,10 +192,13 @@ class Corpus:
             self.changed.fire()
 
     def _on_lease(self, lease: Lease) -> None:
+        before = self.unfinished.get(lease.order)
         if not is_operation(lease.order):
             self.board.set_lease(lease)
         if lease.phase == "closed" or (lease.phase == "open" and not lease.locked):
             self.unfinished.pop(lease.order, None)
         else:
             self.unfinished[lease.order] = lease
-        self.changed.fire()
+        # A try at a merge is no news, or each that is held up would bring on the next.
+        if not (before and before.revision == lease.revision and before.mergers != lease.mergers):
+            self.changed.fire()

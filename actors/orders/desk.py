@@ -10,6 +10,7 @@ from anyio.abc import TaskGroup
 from actors.orders import gated
 from actors.orders.corpus import Corpus
 from actors.orders.heartbeat import Heartbeat
+from actors.orders.leases import Check
 from actors.orders.messages import Message
 from actors.orders.review.queues import Landings, Reworks
 from actors.orders.review.shepherd import Shepherd
@@ -94,10 +95,10 @@ class Desk:
         """It outwaits a store that is out of reach, which is no fault of the order's."""
         return self._noticed(await patiently(partial(self.corpus.leases.read, self.id)))
 
-    async def make(self, move: AnyMove) -> Lease:
+    async def make(self, move: AnyMove, check: Check = lambda _: None) -> Lease:
         await self.corpus.count(move)
         run = self.lease.run
-        lease = self._noticed(await self.corpus.leases.make(move))
+        lease = self._noticed(await self.corpus.leases.make(move, check))
         if run and lease.phase not in HELD:
             self.services.heartbeat.let_go(run)
         self.corpus.changed.fire()

@@ -35,6 +35,8 @@ _PRUNED = "tombstones"
 _MOST_TAILS = 256
 _REPAIRED_AT_ONCE = 1024  # more leave megabytes behind in the allocator
 
+Check = Callable[[Lease], None]
+
 
 class _Stored(Struct, frozen=True, omit_defaults=True, gc=False):
     """The last move travels with the lease, so a crash before it is logged loses nothing."""
@@ -108,11 +110,15 @@ class Leases:
             if _age(stored) > (_age(known) if known else (0, 0)):
                 self._see(value, stored)
 
-    async def make(self, move: AnyMove) -> Lease:
-        """Raises RefusedError if the move is not allowed, or StaleError if it comes too late."""
+    async def make(self, move: AnyMove, check: Check = lambda _: None) -> Lease:
+        """Raises RefusedError if the move is not allowed, or StaleError if it comes too late.
+
+        `check` sees the very lease that would be replaced, and may raise to prevent that.
+        """
 
         def moved(old: _Stored) -> _Stored:
             lease = custody.evolve(old.lease, custody.decide(old.lease, move))
+            check(old.lease)
             return _Stored(move.order, SEMANTICS, lease, move)
 
         async with self._lock(move.order):
@@ -169,6 +175,15 @@ class Leases:
 
         async with self._lock(order):
             await self._swap(order, changed, set())
+
+    async def alter(self, order: str, change: Callable[[Lease], Lease]) -> Lease:
+        """Make a change that is no move, and may be made twice."""
+
+        def altered(stored: _Stored) -> _Stored:
+            return replace(stored, lease=change(stored.lease))
+
+        async with self._lock(order):
+            return await patiently(partial(self._swap, order, altered, set()))
 
     async def repair_log(self) -> None:
         """Log each move whose maker died before it could."""

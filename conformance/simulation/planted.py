@@ -62,8 +62,8 @@ PLANTED = {
     ),
     "cancel-while-merging": Bug(
         "verdicts",
-        "actors.reducers.orders.verdicts:require_not_merging",
-        "merges_itself(lease, order)",
+        "actors.orders.review.recall:_others_trying",
+        "engine != desk.me",
         "False",
     ),
     "skip-lock-check": Bug(
@@ -200,7 +200,7 @@ FIXED = {
         "progress", "actors.runs.host:Runs.reopen", "run in self.tickets", "False"
     ),
     "merge-on-an-old-look": Bug(
-        "verdicts", "actors.orders.review.merging:_past_recall", "lease.needs_person", "False"
+        "verdicts", "actors.reducers.orders.custody:signed", "lease.revision != after", "False"
     ),
     "parent-run-again": Bug(
         "scopes", "actors.orders.running:_begin", "if fetch and", "if fetch and lease.worktree and"

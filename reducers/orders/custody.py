@@ -4,6 +4,7 @@ Takeover and cancellation are moves too, so a holder that missed either finds it
 stale. That is the fence check.
 """
 
+from collections.abc import Container
 from typing import Literal, assert_never
 
 from msgspec.structs import replace
@@ -302,6 +303,7 @@ def evolve(lease: Lease, move: AnyMove) -> Lease:
                 expires_ms=move.expires_ms,
                 merged=move.merged,
                 digest=move.digest or lease.digest,
+                mergers=(),
             )
         case OrderDeferred():
             lease = replace(lease, proposed=lease.proposed or move.proposed)
@@ -360,6 +362,17 @@ def rescheduled(lease: Lease, old: Schedule | None, new: Schedule) -> Lease:
     if lease.opaque or lease.schedule != old:
         raise StaleError(f"Another engine has moved the schedule of {lease.order}.")
     return replace(lease, schedule=new)
+
+
+def signed(lease: Lease, engine: str, after: int) -> Lease:
+    """Nor is a try at merging, since one that is held up is repeated all night."""
+    if lease.revision != after:
+        raise StaleError(f"{lease.order} has moved on since its merge was decided.")
+    return replace(lease, mergers=tuple(sorted({*lease.mergers, engine})))
+
+
+def signed_off(lease: Lease, engines: Container[str]) -> Lease:
+    return replace(lease, mergers=tuple(it for it in lease.mergers if it not in engines))
 
 
 def orphaning(lease: Lease, holder_alive: bool, now_ms: int) -> Literal["dead", "expired"] | None:

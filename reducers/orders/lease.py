@@ -82,7 +82,7 @@ class Resume(Struct, frozen=True):
 class Lease(Struct, frozen=True, gc=False):
     order: str
     semantics: int = SEMANTICS
-    revision: int = 0  # counts every change but renewals
+    revision: int = 0  # counts its moves
     generation: int = 0  # each gets one verdict
     fence: int = 0  # rises with each new holder
     phase: Phase = "open"
@@ -120,6 +120,7 @@ class Lease(Struct, frozen=True, gc=False):
     note: str = ""  # why it is parked, or what it waits for
     needs_person: bool = False  # what it waits for will not pass by itself
     queued: bool = False  # it waits to be merged, and can still be called off
+    mergers: tuple[str, ...] = ()  # the engines that may be merging it at this moment
     firing: Firing | None = None  # what an operation runs, in place of an order
     schedule: Schedule | None = None
 

@@ -1,4 +1,4 @@
-"""Leases as the log tells them. It has every move, but no renewal or schedule."""
+"""Leases as the log tells them. It has every move, but no renewal, schedule or merger."""
 
 from collections.abc import Iterable
 from contextlib import suppress

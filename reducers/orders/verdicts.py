@@ -150,9 +150,13 @@ def mergeable(lease: Lease) -> Change:
 
 
 def require_not_merging(lease: Lease, order: Order | None) -> None:
-    """A merge moves the branch before the lease, so no swap could call it off."""
+    """Unless its merge waits for something, it may have landed without the lease saying so."""
     if merges_itself(lease, order) and not (lease.needs_person or lease.queued):
-        raise RefusedError(f"{lease.order} is being merged, so it is too late for that.")
+        raise too_late(lease)
+
+
+def too_late(lease: Lease) -> RefusedError:
+    return RefusedError(f"{lease.order} is being merged, so it is too late for that.")
 
 
 def _state(lease: Lease, order: Order | None) -> str:

@@ -15,9 +15,9 @@ def arm(*moment):
         if now == moment:
             os.kill(os.getpid(), signal.SIGKILL)
 
-    async def make_or_die(desk, move):
+    async def make_or_die(desk, move, *check):
         die_if("before", type(move).__name__)
-        lease = await make(desk, move)
+        lease = await make(desk, move, *check)
         die_if("after", type(move).__name__)
         return lease
 

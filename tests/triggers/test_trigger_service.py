@@ -140,8 +140,8 @@ async def test_a_firing_that_was_stored_but_not_claimed_is_not_lost():
     async with site.engine() as orders:
         make = orders.corpus.leases.make
 
-        async def hang(move):
-            await (asyncio.Future() if isinstance(move, OrderClaimed) else make(move))
+        async def hang(move, check):
+            await (asyncio.Future() if isinstance(move, OrderClaimed) else make(move, check))
 
         orders.corpus.leases.make = hang
         await asyncio.sleep(2)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from actors.orders import gated
 from actors.orders.desk import Desk
 from actors.orders.messages import Nudge
-from actors.orders.review import errands
+from actors.orders.review import errands, recall
 from actors.orders.review.queues import AWAITS_TURN
 from actors.orders.writer import Landed
 from actors.ports.corpus import Deferred, Moved, Written
@@ -61,7 +61,7 @@ async def merge_itself(desk: Desk, lease: Lease, process: Process) -> None:
         with landings.turn(desk.id):
             await _answer(desk, await _land_if_sound(desk, lease, process), process)
     else:
-        await _answer(desk, await merge(desk, await _past_recall(desk, lease)), process)
+        await _answer(desk, await merge(desk, await recall.sign(desk, lease)), process)
     if (first := landings.first()) and first.order != desk.id:
         services.post(first.order, Nudge())
 
@@ -97,7 +97,7 @@ async def _try(desk: Desk, lease: Lease, process: Process) -> Landed | None:
         return None
     at = Tips(standing.head, desk.corpus.revision)
     if not process.checks or await _passed(desk, lease.checked, at):
-        return await merge(desk, await _past_recall(desk, lease), at)
+        return await merge(desk, await recall.sign(desk, lease), at)
     own = replace(change, head=at.head)
     combined = await services.project.workspaces.combine(own, at.target, errands.update(desk))
     if isinstance(combined, Conflict):
@@ -115,18 +115,6 @@ async def _passed(desk: Desk, then: Tips | None, now: Tips) -> bool:
         return False
     paths = await desk.services.project.workspaces.changed(then.target, now.target)
     return checks.only_orders(paths, desk.services.config())
-
-
-async def _past_recall(desk: Desk, lease: Lease) -> Lease:
-    """A queued order can be cancelled. This swap decides between that and the merge.
-
-    So can one that is held up. It is tried too often for a swap each time, so it only looks.
-    """
-    if lease.needs_person and (await desk.read_lease()).revision != lease.revision:
-        raise StaleError(f"{desk.id} has moved on since its merge was held up.")
-    if not lease.queued:
-        return lease
-    return await desk.make(OrderDeferred(desk.id, lease.revision, "", needs_person=False))
 
 
 async def _answer(desk: Desk, result: Landed | None, process: Process) -> None:

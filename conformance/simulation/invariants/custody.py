@@ -11,7 +11,6 @@ from conformance.simulation.invariants.base import Invariant
 
 _GRANTS = (custody.OrderClaimed, custody.OrderTakenOver, custody.OrderReactivated)
 _RESULTS = (custody.OrderDelivering, custody.OrderPlanned, custody.OrderReturned)
-_TRY_S = 0.2
 
 
 class Fences(Invariant):
@@ -83,7 +82,7 @@ class Verdicts(Invariant):
         self._closures = Counter()
         self._checked = set()  # heads whose checks have passed
         self._landed = set()  # changes
-        self._called_off_s = {}  # by order, when it was cancelled with its merge held up
+        self._called_off = set()  # changes whose orders were cancelled while they were on offer
 
     def committed(self, order):
         self._settled.discard(order.id)
@@ -94,6 +93,10 @@ class Verdicts(Invariant):
 
     def lease_moved(self, by, old, new, move):
         id = new.order
+        if old.on_offer and (new.note.startswith("Cancelled") or new.phase == "cancelling"):
+            self._called_off.add(old.on_offer)
+        elif isinstance(move, custody.OrderInReview | custody.OrderRemarked):
+            self._called_off.discard(new.change)  # a person has asked for it again
         match move:
             case custody.OrderClosing():
                 self.require((id, new.generation) not in self._verdicts, f"{id} has two verdicts.")
@@ -103,9 +106,6 @@ class Verdicts(Invariant):
                 self.require(id not in self._settled, f"{id} ran again after it was closed.")
             case custody.OrderClaimed():
                 self._fired(move.firing)
-            case custody.OrderParked() if old.phase == "review":
-                if old.needs_person or new.digest != old.digest:
-                    self._called_off_s[id] = self.sim.loop.now
             case custody.OrderReleased():
                 self._settled.discard(id)
             case custody.OrderReturned() if move.checked:
@@ -127,7 +127,7 @@ class Verdicts(Invariant):
             self.require(lease.phase == "closing", f"{parent} minted while {lease.phase}.")
         elif what == "reviews.merge" and arguments[0] not in self._landed:
             self._landed.add(arguments[0])
-            self._merged(by, arguments[0])
+            self._merged(arguments[0])
 
     def _fired(self, firing) -> None:
         for other in self._firings:
@@ -139,7 +139,7 @@ class Verdicts(Invariant):
         self._firings.append(firing)
         self.sim.seen["firing"] += 1
 
-    def _merged(self, by, change) -> None:
+    def _merged(self, change) -> None:
         id = change.branch.removeprefix("actors/")
         if id in self._merges_asked:
             self.sim.seen["merge by a person"] += 1
@@ -149,11 +149,7 @@ class Verdicts(Invariant):
         process = self.sim.config.processes[lease.kind].process
         self.require(process.merge == "auto", f"{id} was merged unasked.")
         self.require(not process.checks or change.head in self._checked, f"{id} merged unchecked.")
-        if lease.note.startswith("Cancelled"):
-            # A try at a merge that was held up takes no lease, so one under way can't be stopped.
-            since_s = self._called_off_s.get(id)
-            under_way = since_s and self.sim.loop.now < max(since_s, by.troubled_until) + _TRY_S
-            self.require(under_way, f"{id} merged after it was cancelled.")
+        self.require(change not in self._called_off, f"{id} merged after it was cancelled.")
 
     def _require_earned(self, by, old: Lease, new: Lease) -> None:
         if new.merged:

@@ -136,5 +136,5 @@ class Replay(Invariant):
             move, maker = self._last[id]
             if maker.gone and lease.revision == move.after:  # the lease keeps it for the log
                 lease = custody.evolve(lease, move)
-            same = replace(lease, expires_ms=stored.expires_ms) == stored
+            same = replace(lease, expires_ms=stored.expires_ms, mergers=stored.mergers) == stored
             self.require(same, f"The log gives {lease}, and the store has {stored}.")
