@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from actors.cli.printing import clock_time, indented, one_line, print_json, say, table
 from actors.cli.reports import problems, tally
 from actors.cli.running import ask
+from actors.reducers.errors import some
 
 if TYPE_CHECKING:
     from actors.operations.spending import Line, Spend
@@ -67,7 +68,11 @@ def _needs(report: "Status") -> None:
     groups = _alike(report)
     for group in groups[:_MOST_NEEDS]:
         need = group[0]
-        heading = (_some([it.id for it in group]), need.status, "" if group[1:] else need.title)
+        heading = (
+            some([it.id for it in group], _MOST_NAMED),
+            need.status,
+            "" if group[1:] else need.title,
+        )
         say(f"  {'  '.join(map(one_line, heading))}".rstrip())
         url = "" if group[1:] or need.url in need.reason else need.url
         say(indented("\n".join(filter(None, (one_line(need.reason), url, f"Next: {need.next}")))))
@@ -95,7 +100,7 @@ def blocked(report: "Status") -> None:
     groups = list(by_reason.items())
     if groups:
         say("Blocked (`actors explain ID` says what would free one)")
-        table(((_some(ids), reason) for reason, ids in groups[:_MOST_ROWS]), "  ")
+        table(((some(ids, _MOST_NAMED), reason) for reason, ids in groups[:_MOST_ROWS]), "  ")
     _more(sum(len(ids) for _, ids in groups[_MOST_ROWS:]), 0)
 
 
@@ -125,11 +130,6 @@ def _unmentioned(report: "Status", rows: "list[Row]") -> "list[Row]":
 
 def _why(row: "Row") -> str:
     return "" if row.reason == "it is running" else row.reason
-
-
-def _some(ids: list[str]) -> str:
-    rest = len(ids) - _MOST_NAMED
-    return ", ".join(ids[:_MOST_NAMED]) + (f" and {rest} more" if rest > 0 else "")
 
 
 def _more(rows: int, shown: int, where: str = "`actors ls` lists them") -> None:

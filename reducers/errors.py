@@ -60,6 +60,11 @@ def some(names: Sequence[str], most: int = 3) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
+def abridged(lines: Sequence[str], most: int) -> list[str]:
+    """The same, for lines or clauses."""
+    return [*lines[:most], *([f"and {len(lines) - most} more"] if len(lines) > most else [])]
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence, with a leading space, that offers the nearest known word; or nothing."""
     from difflib import get_close_matches

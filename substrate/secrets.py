@@ -39,6 +39,14 @@ class Known(Struct, frozen=True, eq=False):
     withheld: frozenset[bytes] = frozenset()  # the variables that no step inherits
     masks: Masks = Masks()
 
+    def fault(self, names: Iterable[str]) -> str | None:
+        """Why one of these has no value, if so."""
+        for name in names:
+            if name not in self.values:
+                fix = "Add it to [secrets] in actors.toml."
+                return self.faults.get(name, f"The secret {name} is not declared. {fix}")
+        return None
+
 
 class Secrets:
     """Any thread may use it. It reads [secrets] by itself, so a mistake elsewhere hides none."""
@@ -125,7 +133,7 @@ class SecretKeeper:
         self._secrets = secrets
 
     def start(self, job: Job, done: Callable[[Result], None]) -> Stop:
-        if job.node.secrets and (fault := _fault(job.node.secrets, self._secrets.now(look=True))):
+        if job.node.secrets and (fault := self._secrets.now(look=True).fault(job.node.secrets)):
             asyncio.get_running_loop().call_soon(done, Failed("error", fault))
             return lambda: None
         return self._inner.start(job, partial(self._report, job, done))
@@ -158,14 +166,6 @@ def _masked(result: Finished, job: Job, masks: Masks) -> Result:
         return replace(result, outcome=outcome, writes=masks.fields(result.writes))
     except RecursionError:
         return Failed("error", "its writes are nested too deeply. Flatten them.", result.exit_code)
-
-
-def _fault(names: Iterable[str], known: Known) -> str | None:
-    for name in names:
-        if name not in known.values:
-            undeclared = f"The secret {name} is not declared. Add it to [secrets] in actors.toml."
-            return known.faults.get(name, undeclared)
-    return None
 
 
 def _from_file(path: str) -> bytes:

@@ -59,9 +59,9 @@ class Attendant:
         while True:
             await self._orders.until_idle()
             holds = self._corpus.board.agent_holds
-            if not (self._may_start() and holds.resets and self._only_quota_holds_one()):
+            if not (self._orders.may_start() and holds.resets and self._only_quota_holds_one()):
                 return
-            while self._corpus.board.agent_holds == holds and self._may_start():
+            while self._corpus.board.agent_holds == holds and self._orders.may_start():
                 if self._orders.busy:
                     break
                 await wait_at_most(self._corpus.changed.next(), 1)
@@ -70,10 +70,6 @@ class Attendant:
         """Its processes are withheld while a branch under review has changed the files."""
         config = self._orders.config()
         return config if config.processes else None
-
-    def _may_start(self) -> bool:
-        allowance, now_ms = self._orders.allowance, self._project.clock.now_ms()
-        return not self._orders.draining and allowance.orders > 0 and now_ms < allowance.until_ms
 
     def _only_quota_holds_one(self) -> bool:
         board = self._corpus.board

@@ -130,7 +130,7 @@ class Orders:
 
     async def until_spent(self) -> None:
         """Return once the allowance is used up, and what it started has come to rest."""
-        while self._may_start() or self.corpus.board.picked:
+        while self.may_start() or self.corpus.board.picked:
             woken, timed = self.corpus.changed.next(), self.allowance.until_ms < math.inf
             await (wait_at_most(woken, 1) if timed else woken.wait())
         await self.until_idle()
@@ -184,15 +184,15 @@ class Orders:
     def _has_work(self) -> bool:
         if self._family.active or not self._runs.slots.idle:
             return True
-        return self._may_start() and bool(self._reworks.next(self) or self.corpus.board.next(self))
+        return self.may_start() and bool(self._reworks.next(self) or self.corpus.board.next(self))
 
-    def _may_start(self) -> bool:
+    def may_start(self) -> bool:
         allowance, now_ms = self.allowance, self._project.clock.now_ms()
         return not self.draining and allowance.orders > 0 and now_ms < allowance.until_ms
 
     def _has_room(self) -> bool:
         """The next landing has the first call on a slot, or finished work would pile up."""
-        if not (self._runs.slots.free and self._may_start()) or self._is_offline():
+        if not (self._runs.slots.free and self.may_start()) or self._is_offline():
             return False
         first, me = self._landings.first(), self._services.presence.me
         return not first or first.run in self._runs.tickets or first.holder not in (None, me)
@@ -277,7 +277,7 @@ class Orders:
 
     def _fires_nothing(self) -> bool:
         paused = self.corpus.board.controls.paused
-        return not self._may_start() or bool(self._only) or paused or self._is_offline()
+        return not self.may_start() or bool(self._only) or paused or self._is_offline()
 
     def _is_offline(self) -> bool:
         return bool(self._project.shared and self._project.shared.trouble)

@@ -14,9 +14,8 @@ def secret_reader(project: Project) -> Callable[[str], bytes]:
 
     def value_of(name: str) -> bytes:
         known = secrets.now(look=True)
-        if name not in known.values:
-            undeclared = f"The secret {name} is not declared. Add it to [secrets] in actors.toml."
-            raise UsageError(known.faults.get(name, undeclared))
+        if fault := known.fault([name]):
+            raise UsageError(fault)
         return known.values[name]
 
     return value_of

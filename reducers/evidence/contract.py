@@ -4,6 +4,8 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from actors.reducers.errors import abridged
+
 _MOST_TOLD = 3
 
 
@@ -18,9 +20,8 @@ class Checked(Struct, frozen=True, omit_defaults=True):
     def words(self) -> str:
         """The verdict and its first reasons, on one line."""
         reasons = (*self.violations, *self.missing)
-        more = f"; and {len(reasons) - _MOST_TOLD} more" if len(reasons) > _MOST_TOLD else ""
-        told = " ".join("; ".join(reasons[:_MOST_TOLD]).split())
-        return f"{self.verdict}: {told}{more}" if reasons else self.verdict
+        told = " ".join("; ".join(abridged(reasons, _MOST_TOLD)).split())
+        return f"{self.verdict}: {told}" if reasons else self.verdict
 
 
 def verdict_on(missing: list[str], violations: list[str]) -> Checked:

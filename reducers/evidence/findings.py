@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from actors.reducers.errors import abridged
 from actors.reducers.graph.format import Strict
 
 Kind = Literal["unresolved", "unavailable", "claim", "advisory"]
@@ -29,5 +30,4 @@ def counted(findings: int) -> str:
 
 
 def listed(findings: Sequence[OpenFinding], most: int) -> list[str]:
-    more = [f"and {len(findings) - most} more"] if len(findings) > most else []
-    return [*map(str, findings[:most]), *more]
+    return abridged([*map(str, findings)], most)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 
 from actors.reducers.config import Config
-from actors.reducers.errors import RefusedError
+from actors.reducers.errors import RefusedError, some
 from actors.reducers.evidence.findings import counted
 from actors.reducers.orders.custody import OrderCancelling, OrderParked, OrderReleased
 from actors.reducers.orders.filters import as_argument
@@ -88,9 +88,8 @@ def qualified(ended: RunEnded, lease: Lease) -> str:
 
 
 def conflict(change: Change, paths: Sequence[str]) -> str:
-    more = f" and {len(paths) - _MOST_PATHS} more" if len(paths) > _MOST_PATHS else ""
     return (
-        f"{change.branch} conflicts in {', '.join(paths[:_MOST_PATHS])}{more}. "
+        f"{change.branch} conflicts in {some(paths, _MOST_PATHS)}. "
         f"Merge it by hand with `git merge {change.branch}`, or retry the order on the new base."
     )
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import inspect
 
+from actors.reducers.errors import abridged
 from actors.reducers.evidence.record import Reported
 from actors.reducers.graph.format import Agent, Contract, Step
 from actors.reducers.graph.outcomes import NO_CHANGE
@@ -90,8 +91,7 @@ def handoff(prompt: str, tail: str, files: list[str], answer: str) -> str:
         return prompt
     parts = [prompt, "## Handoff", "An earlier session began this task and did not finish it."]
     if files:
-        listed = [f"- {name}" for name in files[:_MOST_FILES]]
-        listed += [f"- and {len(files) - _MOST_FILES} more"] * (len(files) > _MOST_FILES)
+        listed = [f"- {name}" for name in abridged(files, _MOST_FILES)]
         parts += ["It already changed these files. Build on them:", "\n".join(listed)]
     if tail:
         quoted = "\n".join(f"> {line}" for line in tail.splitlines())

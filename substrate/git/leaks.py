@@ -9,7 +9,7 @@ from anyio import to_thread
 from pygit2.enums import FileMode, RepositoryOpenFlag
 
 from actors.ports.workspaces import Committed, Place
-from actors.reducers.errors import UndeliverableError
+from actors.reducers.errors import UndeliverableError, abridged
 from actors.reducers.masking import Masks
 from actors.substrate.git.repository import Repository
 from actors.substrate.git.trees import Item, commit_at, differences
@@ -47,9 +47,8 @@ def why_unfit(repository: Repository, base: str, snapshot: str, masks: Masks) ->
     """As `ScreenedWorktrees.unfit`, but it blocks."""
     if not (masks and (leaks := _leaks(repository, base, snapshot, masks))):
         return ""
-    more = f"; and {len(leaks) - _MOST_SHOWN} more" if leaks[_MOST_SHOWN:] else ""
     return (
-        f"{'; '.join(leaks[:_MOST_SHOWN])}{more}. Have the step keep the secret out of what "
+        f"{'; '.join(abridged(leaks, _MOST_SHOWN))}. Have the step keep the secret out of what "
         "git records, or list the file in .gitignore, and run it again."
     )
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
+from actors.reducers.errors import abridged
 from actors.reducers.masking import Masks
 from actors.reducers.orders.feedback import Remark
 
@@ -63,8 +64,7 @@ def feedback(remarks: Sequence[Remark]) -> str:
 
 
 def summary(remarks: Sequence[Remark]) -> str:
-    said = [_named(remark) for remark in remarks[:3]]
-    return "; ".join(said) + (f"; and {len(remarks) - 3} more" if remarks[3:] else "")
+    return "; ".join(abridged([_named(remark) for remark in remarks], 3))
 
 
 def _named(remark: Remark) -> str:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from actors.reducers.config import Config
 from actors.reducers.control import tokens
-from actors.reducers.errors import RefusedError
+from actors.reducers.errors import RefusedError, some
 from actors.reducers.masking import MaskedStream, Masks
 from actors.reducers.orders.verdicts import configuring
 from actors.reducers.records import Event
@@ -149,5 +149,4 @@ def require_allowed(paths: Sequence[str], allowed: Sequence[str], config: Config
 
 
 def listed(words: Sequence[str]) -> str:
-    more = f" and {len(words) - _MOST_SHOWN} more" if words[_MOST_SHOWN:] else ""
-    return ", ".join(words[:_MOST_SHOWN]) + more
+    return some(words, _MOST_SHOWN)

@@ -1,12 +1,12 @@
 """The plan for a team that starts again. No action in one grants a role, custody or an effect."""
 
 from collections.abc import Collection, Iterator, Sequence
-from hashlib import sha256
 from typing import Literal
 
-from msgspec import Struct, json
+from msgspec import Struct
 
 from actors.reducers.attention import Need
+from actors.reducers.control.requests import digest_of
 from actors.reducers.team.model import Seat
 from actors.reducers.team.overview.needs import needs
 from actors.reducers.team.overview.status import TeamStatus, status
@@ -63,7 +63,9 @@ def plan(
     basis = (hour, profile, actions, roll_call, standing.seats, sorted(team.holds), items, works)
     found = list(needs(team, profile, now_ms))
     expires_ms = (hour + 2) * HOUR_MS
-    return Plan(_digest(basis), expires_ms, _digest(profile), actions, roll_call, found, standing)
+    return Plan(
+        digest_of(basis), expires_ms, digest_of(profile), actions, roll_call, found, standing
+    )
 
 
 def _overdue(team: Team, now_ms: int) -> Iterator[Action]:
@@ -85,7 +87,3 @@ def _roll(team: Team, profile: Profile, seat: Seat, with_tokens: Collection[str]
     for hold in team.holds_by_target.get(("role", seat.bound), {}).values():
         return Roll(*who, "blocked", f"its role is held ({hold.id}): {hold.reason}")
     return Roll(*who, "blocked", "it is draining") if seat.draining else Roll(*who, "ready", "")
-
-
-def _digest(value: object) -> str:
-    return sha256(json.encode(value, order="sorted")).hexdigest()[:32]

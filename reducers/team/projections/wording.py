@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from actors.reducers.errors import abridged
 from actors.reducers.team.events import HoldChanged, ItemChanged, TeamEvent, WorkChanged
 from actors.reducers.team.model import Item, Work
 from actors.reducers.team.projections.issues import Card
@@ -26,8 +27,10 @@ def card_of(work: Work, items: Sequence[Item], statuses: Statuses, mask: Mask) -
     """`items` are the open ones."""
     evidence = [it for it in work.evidence if it.generation == work.generation]
     lines = [f"Order: {work.id}", f"State: {work.status}, in generation {work.generation}"]
-    lines += _some([f"{it.role}: {_custody(it)}" for it in items])
-    lines += _some([f"{it.kind} by {it.seat or 'the engine'}: {it.outcome}" for it in evidence])
+    lines += abridged([f"{it.role}: {_custody(it)}" for it in items], _MOST_ROWS)
+    lines += abridged(
+        [f"{it.kind} by {it.seat or 'the engine'}: {it.outcome}" for it in evidence], _MOST_ROWS
+    )
     lines.append("Kept by actors. Editing the summary, description or status holds up the order.")
     if work.status != "open":
         status = statuses.done if work.status == "completed" else statuses.cancelled
@@ -35,11 +38,6 @@ def card_of(work: Work, items: Sequence[Item], statuses: Statuses, mask: Mask) -
         status = statuses.working if work.parts or evidence else statuses.waiting
     summary = line(mask(work.admission.title)) or line(mask(work.id))
     return Card(summary, "\n".join(line(mask(it)) for it in lines), status or "")
-
-
-def _some(rows: list[str]) -> list[str]:
-    more = len(rows) - _MOST_ROWS
-    return rows[:_MOST_ROWS] + [f"and {more} more"] * (more > 0)
 
 
 def _custody(item: Item) -> str:
