@@ -3,7 +3,7 @@
 import shlex
 
 from actors.reducers.agents.route import BUILT_IN, Route
-from actors.reducers.graph.nodes import VARIABLE
+from actors.reducers.graph.keys import VARIABLE
 from actors.reducers.surface.settings import check_counts
 from actors.reducers.surface.sources import Spot, Table
 from actors.reducers.surface.steps import check_name
