@@ -4,8 +4,9 @@ import os
 import shlex
 import sqlite3
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from itertools import groupby
+from itertools import groupby, starmap
 from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -62,12 +63,22 @@ def _log(store: Path) -> Iterator[Problem]:
 def _broken_chains(db: sqlite3.Connection) -> str | None:
     if format_of(db) != FORMAT:  # opening it says what is wrong with a newer one
         return None
-    ask = """SELECT name, version, time_ms, type, CAST(data AS BLOB), hash
-        FROM records JOIN streams ON id = stream_id ORDER BY stream_id, version"""
+    # No link covers the stream's name or the type, and reading them would double the time.
+    ask = """SELECT stream_id, version, time_ms, NULL, CAST(data AS BLOB), hash
+        FROM records ORDER BY stream_id, version"""
     db.text_factory = lambda text: text.decode(errors="replace")
-    streams = groupby((Record(*row) for row in db.execute(ask)), attrgetter("stream"))
-    breaks = [f"event {at} of {name}" for name, it in streams if (at := first_break(list(it)))]
+    streams = groupby(starmap(Record, db.execute(ask)), attrgetter("stream"))
+    breaks = [
+        f"event {at} of {_stream_name(db, id)}"
+        for id, records in streams
+        if (at := first_break(list(records)))
+    ]
     return f"the hash chain breaks at {some(breaks)}" if breaks else None
+
+
+def _stream_name(db: sqlite3.Connection, id: object) -> str:
+    row = db.execute("SELECT name FROM streams WHERE id = ?", [id]).fetchone()
+    return str(row[0]) if row else "a stream that has lost its name"
 
 
 def _tables(store: Path) -> Iterator[Problem]:
@@ -82,9 +93,19 @@ def _tables(store: Path) -> Iterator[Problem]:
 
 def _damage(path: Path, look: Callable[[sqlite3.Connection], str | None]) -> str | None:
     """A file that is absent or can't be opened just now, as on a full disk, is not damaged."""
-    try:
+
+    def asking(question: Callable[[sqlite3.Connection], str | None]) -> str | None:
         with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as db:
-            [said] = db.execute("PRAGMA integrity_check(1)").fetchone()
-            return look(db) if said == "ok" else str(said).splitlines()[-1]
+            return question(db)
+
+    try:
+        with ThreadPoolExecutor(2) as pool:  # SQLite's own check needs no GIL
+            unsound, looked = pool.submit(asking, _unsound), pool.submit(asking, look)
+            return unsound.result() or looked.result()
     except sqlite3.DatabaseError as error:
         return str(error) if is_damage(error) else None
+
+
+def _unsound(db: sqlite3.Connection) -> str | None:
+    [said] = db.execute("PRAGMA integrity_check(1)").fetchone()
+    return None if said == "ok" else str(said).splitlines()[-1]

@@ -1,7 +1,6 @@
 """The one way to consume the log, and the read models built with it."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
-from contextlib import suppress
 from functools import partial
 from typing import Generic, TypeVar
 
@@ -14,6 +13,7 @@ from actors.reducers.views import ONLY_ROW, Row, View
 T = TypeVar("T")
 
 _PAGE = 500  # a larger one leaves megabytes behind in the allocator
+_MOST_UNSTORED = 20_000  # events, which an interrupted fold may have to read again
 
 
 class Cursor:
@@ -68,23 +68,36 @@ class ReadModel(Generic[Row]):
 
     async def _fold_new(self) -> int | None:
         """None if another process moved the table meanwhile."""
-        view = self._view
-        position = await self._tables.position(view.table)
-        cursor = Cursor(self._log, position, view.types)
+        position = await self._tables.position(self._view.table)
+        cursor, rows = Cursor(self._log, position, self._view.types), dict[str, Row]()
         async for records in cursor.pages():
-            keyed = []
-            for record in records:
-                with suppress(ValueError):
-                    keyed.append((view.key(record), record))
-            rows = await self._stored(dict(keyed))
-            for key, record in keyed:
-                with suppress(ValueError):  # a damaged record spoils only its own row
-                    rows[key] = view.fold(rows.get(key), record)
-            encoded = {stream: json.encode(row) for stream, row in rows.items()}
-            if not await self._tables.put(view.table, encoded, after=position, to=cursor.position):
-                return None
-            position = cursor.position
-        return position
+            await self._fold(records, rows)
+            if len(rows) >= _PAGE or cursor.position - position >= _MOST_UNSTORED:
+                if not await self._store(rows, position, cursor.position):
+                    return None
+                position, rows = cursor.position, {}
+        stored = position == cursor.position or await self._store(rows, position, cursor.position)
+        return cursor.position if stored else None
+
+    async def _fold(self, records: list[Record], rows: dict[str, Row]) -> None:
+        """A damaged record spoils only its own row."""
+        key_of, fold, keyed = self._view.key, self._view.fold, []
+        for record in records:
+            try:
+                keyed.append((key_of(record), record))
+            except ValueError:
+                continue
+        if missing := dict(keyed).keys() - rows.keys():
+            rows |= await self._stored(missing)
+        for key, record in keyed:
+            try:
+                rows[key] = fold(rows.get(key), record)
+            except ValueError:
+                continue
+
+    async def _store(self, rows: dict[str, Row], after: int, to: int) -> bool:
+        encoded = {key: json.encode(row) for key, row in rows.items()}
+        return await self._tables.put(self._view.table, encoded, after=after, to=to)
 
     async def _stored(self, streams: Collection[str]) -> dict[str, Row]:
         rows = await self._tables.get(self._view.table, streams)
