@@ -6,13 +6,15 @@ and `git switch` none between changing the files and changing HEAD, so we look a
 
 import os
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from itertools import filterfalse
 from pathlib import Path
 from typing import NamedTuple
 
 import pygit2
 
+from actors.substrate.folders import names_in
 from actors.substrate.git.repository import Repository, branch_at
 
 SWITCHING = frozenset({"checkout", "switch", "rebase", "bisect"})
@@ -68,24 +70,57 @@ class Command(NamedTuple):
 
 def checkouts(repository: Repository) -> list[Checkout]:
     """Every worktree that still has its folder, the user's own first."""
-    common = repository.common_dir
-    found = {repository.git_dir: repository.root}
-    if common not in found and (main := pygit2.Repository(str(common)).workdir):
-        found[common] = Path(main)
-    for link in common.glob("worktrees/*/gitdir"):
-        for line in _lines(link):
-            if (dot_git := link.parent / line).exists():
-                found.setdefault(link.parent, dot_git.parent.resolve())
-    return [Checkout(folder, git_dir) for git_dir, folder in found.items()]
+    return _checkouts(repository, _linked(repository))
+
+
+def users_of(repository: Repository, branch: str) -> list[Checkout]:
+    """The checkouts that are on `branch`, or will come back to it."""
+    found = _checkouts(repository, filterfalse(_is_only_detached, _linked(repository)))
+    return [it for it in found if it.branch() == branch or it.returns_to(branch)]
 
 
 def running(folders: Collection[Path], names: Collection[str] | None = None) -> list[Command]:
     """The git commands at work in these folders. Git moves to the top of its worktree first."""
-    commands = (
-        Command(pid, _subcommand(words), folder)
-        for pid, words, folder in (_from_proc() if sys.platform == "linux" else _from_psutil())
-        if folder in folders
-    )
+    return [it for it in _commands(names) if it.folder in folders]
+
+
+def switching(repository: Repository) -> list[Command]:
+    """The git commands that may be taking any of its checkouts to another branch."""
+    commands = _commands(SWITCHING)
+    folders = {it.folder for it in checkouts(repository)} if commands else set()
+    return [it for it in commands if it.folder in folders]
+
+
+def _linked(repository: Repository) -> list[str]:
+    """Git's own folder of each linked worktree."""
+    top = repository.common_dir / "worktrees"
+    return [f"{top}/{name}" for name in names_in(top)]
+
+
+def _checkouts(repository: Repository, linked: Iterable[str]) -> list[Checkout]:
+    common = repository.common_dir
+    found = {repository.git_dir: repository.root}
+    if common not in found and (main := pygit2.Repository(str(common)).workdir):
+        found[common] = Path(main)
+    for git_dir in map(Path, linked):
+        for line in _lines(git_dir / "gitdir"):
+            if (dot_git := git_dir / line).exists():
+                found.setdefault(git_dir, dot_git.parent.resolve())
+    return [Checkout(folder, git_dir) for git_dir, folder in found.items()]
+
+
+def _is_only_detached(git_dir: str) -> bool:
+    """As the worktree of each parked order is. There may be thousands, so this uses no Path."""
+    try:
+        with open(f"{git_dir}/HEAD", "rb", buffering=0) as head:
+            return head.read(3) != b"ref" and UNFINISHED.keys().isdisjoint(os.listdir(git_dir))
+    except OSError:
+        return False
+
+
+def _commands(names: Collection[str] | None) -> list[Command]:
+    found = _from_proc() if sys.platform == "linux" else _from_psutil()
+    commands = (Command(pid, _subcommand(words), folder) for pid, words, folder in found)
     return [command for command in commands if names is None or command.name in names]
 
 

@@ -20,7 +20,15 @@ from actors.ports.corpus import Deferred, Moved, Written
 from actors.reducers.errors import ActorsError, UsageError, some
 from actors.substrate.anchor import make_below
 from actors.substrate.git import locks
-from actors.substrate.git.activity import COMMITTING, SWITCHING, Checkout, checkouts, running
+from actors.substrate.git.activity import (
+    COMMITTING,
+    Checkout,
+    Command,
+    checkouts,
+    running,
+    switching,
+    users_of,
+)
 from actors.substrate.git.files import FileUpdate, staging_for
 from actors.substrate.git.repository import Repository
 from actors.substrate.git.trees import (
@@ -232,40 +240,37 @@ class Branch:
         return Written(commit)
 
     def _holder(self) -> Checkout | None:
-        return next((c for c in checkouts(self.repository) if c.branch() == self.name), None)
+        users = users_of(self.repository, self.name)
+        return next((checkout for checkout in users if checkout.branch() == self.name), None)
 
     def _quiet_checkout(self) -> Checkout | None:
         """The branch's checkout, if it has one. Defers while anyone is using the branch."""
-        everywhere = checkouts(self.repository)
-        holders = [checkout for checkout in everywhere if checkout.branch() == self.name]
+        users = users_of(self.repository, self.name)
+        holders = [checkout for checkout in users if checkout.branch() == self.name]
         if len(holders) > 1:
             raise _DeferError(
                 f"{self.name} is checked out in both {holders[0].folder} and "
                 f"{holders[1].folder}. Switch one of them to another branch."
             )
-        for checkout in everywhere:
-            if checkout in holders or checkout.returns_to(self.name):
-                _require_no_operation(checkout)
-        _require_no_command(*self._watched(holders[0] if holders else None))
+        for checkout in users:
+            _require_no_operation(checkout)
+        _require_no_command(self._clashing(holders[0] if holders else None))
         return holders[0] if holders else None
 
-    def _watched(self, checkout: Checkout | None) -> tuple[list[Path], Collection[str]]:
-        """Where to look for the commands that could clash with a write, and which they are."""
-        if checkout:
-            return [checkout.folder], COMMITTING
-        return [each.folder for each in checkouts(self.repository)], SWITCHING
+    def _clashing(self, checkout: Checkout | None) -> list[Command]:
+        """The running commands that could clash with a write."""
+        return running([checkout.folder], COMMITTING) if checkout else switching(self.repository)
 
     def _outwait(self, checkout: Checkout | None) -> None:
         """Keep the locks until commands that began during the write have met them.
 
         `git commit` reads HEAD and the index before it locks, and would write the old index back.
         """
-        folders, names = self._watched(checkout)
         deadline = time.monotonic() + _STRAGGLERS_S
-        stragglers = set(running(folders, names))
+        stragglers = set(self._clashing(checkout))
         while stragglers and time.monotonic() < deadline:
             time.sleep(0.002)
-            stragglers &= set(running(folders, names))
+            stragglers &= set(self._clashing(checkout))
 
     def _recover(self) -> None:
         for folder in self._journals.glob("*"):
@@ -290,7 +295,7 @@ class Branch:
         shutil.rmtree(staging_for(checkout, journal.folder), ignore_errors=True)
         _require_no_operation(checkout)
         journal.take(*_locks_of(checkout))
-        _require_no_command([checkout.folder], COMMITTING)
+        _require_no_command(self._clashing(checkout))
         head = self.repository.run("rev-parse", "--revs-only", "HEAD", cwd=checkout.folder).strip()
         if not head:
             return
@@ -355,8 +360,8 @@ def _require_no_operation(checkout: Checkout) -> None:
         )
 
 
-def _require_no_command(folders: Collection[Path], names: Collection[str]) -> None:
-    for command in running(folders, names):
+def _require_no_command(commands: list[Command]) -> None:
+    for command in commands:
         raise _DeferError(
             f"`git {command.name}` is running in {command.folder} (process {command.pid}). "
             "Let it finish.",

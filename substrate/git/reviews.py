@@ -11,7 +11,7 @@ from actors.ports.workspaces import Conflict
 from actors.reducers.errors import UnavailableError
 from actors.reducers.orders.feedback import Standing, clash
 from actors.reducers.orders.lease import Change, Tips
-from actors.substrate.git.activity import checkouts
+from actors.substrate.git.activity import users_of
 from actors.substrate.git.branch import Branch
 from actors.substrate.git.history import SAVED, WORK
 from actors.substrate.git.merging import applied, conflicted, lost_base, merge_of
@@ -195,10 +195,7 @@ class LocalReviews:
         }
 
     def _in_use(self, branch: str) -> str | None:
-        users = (
-            c for c in checkouts(self._repository) if c.branch() == branch or c.returns_to(branch)
-        )
-        return next((str(checkout.folder) for checkout in users), None)
+        return next((str(it.folder) for it in users_of(self._repository, branch)), None)
 
 
 def prefix_problem(repository: Repository, prefix: str) -> str | None:

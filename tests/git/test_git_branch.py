@@ -113,6 +113,18 @@ def test_s2_it_waits_for_an_unfinished_operation(project, branch, begin):
     assert isinstance(close(branch), Written)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("begin", ["rebase other", "rebase --apply other", "bisect start @ @~2"])
+def test_s2_it_waits_for_another_worktree_that_will_come_back_to_the_branch(project, branch, begin):
+    shell(project.root, "git switch -qc other; echo 1 > code.py; git commit -qam 1")
+    linked = Project(project.outside / "linked")
+    project.git("worktree", "add", "-q", str(linked.root), "main")
+    shell(linked.root, "for n in 2 3; do echo $n > code.py; git commit -qam $n; done")
+    linked.git(*begin.split(), check=False)
+    assert branch.checkout() is None
+    assert f"git {begin.split()[0]}" in close(branch).reason
+
+
 def test_s2_the_verdict_lands_on_its_branch_wherever_that_is_checked_out(project, branch):
     project.git("switch", "-qc", "other")
     assert branch.checkout() is None
