@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import suppress
 from hashlib import sha256
 from typing import Any
 
@@ -65,13 +64,17 @@ class _Fields(Struct):
     closure: str = ""
 
 
-class RunFacts(Struct):
+_decode = json.Decoder(_Fields).decode
+_encode_sorted = json.Encoder(order="sorted").encode
+
+
+class RunFacts(Struct, gc=False):
     """One whose records can't be read stays as it begins here: open."""
 
     started_ms: int
     order: str | None = None
     job: bytes = b""  # the same for runs of one process with one input
-    builds_on: set[str] = set()  # the runs whose results it kept
+    builds_on: frozenset[str] = frozenset()  # the runs whose results it kept
     artifacts: set[str] = set()
     status: str = ""
     ended_ms: int = 0
@@ -80,7 +83,9 @@ class RunFacts(Struct):
 class Past:
     """The log, as far as it bears on retention. `touched` collects what new records concern."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, with_artifacts: bool = True) -> None:
+        self.types = LIFE_TYPES + NAMING_TYPES * with_artifacts  # of the records that it needs
+        self._with_artifacts = with_artifacts
         self.runs: dict[str, RunFacts] = {}  # oldest first
         self.users: dict[str, list[str]] = defaultdict(list)  # runs, by their workspace's owner
         self.moved_ms: dict[str, int] = {}
@@ -91,7 +96,7 @@ class Past:
     def add(self, record: Record) -> None:
         kind, _, id = record.stream.partition("/")
         self.touched.add(id)
-        with suppress(ValueError):
+        try:
             if kind == "run":
                 self._add_to_run(id, record)
             elif kind == "order":
@@ -99,21 +104,24 @@ class Past:
                 self.closed.discard(id)
                 if record.type == "OrderClosed":
                     self.closed.add(id)
-                    self.closures[id] = json.decode(record.data, type=_Fields).closure
+                    self.closures[id] = _decode(record.data).closure
+        except ValueError:
+            return
 
     def _add_to_run(self, id: str, record: Record) -> None:
-        run = self.runs.setdefault(id, RunFacts(record.time_ms))
-        if named := set(map(bytes.decode, _DIGEST.findall(record.data))):
+        run = self.runs.get(id) or self.runs.setdefault(id, RunFacts(record.time_ms))
+        if self._with_artifacts and (named := _digests_in(record.data)):
             run.artifacts |= named
             self.touched |= named
         if record.type == "RunEnded":
-            run.status, run.ended_ms = json.decode(record.data, type=_Fields).status, record.time_ms
+            run.status, run.ended_ms = _decode(record.data).status, record.time_ms
         elif record.type == "RunStarted":
-            started = json.decode(record.data, type=_Fields)
+            started = _decode(record.data)
             run.order = started.order.id if isinstance(started.order, _Id) else None
-            run.job = sha256(json.encode((started.process, started.input), order="sorted")).digest()
+            run.job = sha256(_encode_sorted((started.process, started.input))).digest()
             if kept := started.kept:
-                run.builds_on = {kept.run, *(it.run for it in kept.results.values() if it.run)}
+                sources = (it.run for it in kept.results.values() if it.run)
+                run.builds_on = frozenset((kept.run, *sources))
             owner = run.order or started.workspace_of or id
             self.users[owner].append(id)
             self.touched |= run.builds_on
@@ -186,6 +194,10 @@ class Retention:
     def _of_order(self, order: str) -> str:
         recent = self._past.moved_ms.get(order, 0) > self._cutoff_ms
         return _unfinished(self._lease_of(order)) or (RECENT if recent else "")
+
+
+def _digests_in(data: bytes) -> set[str]:
+    return set(map(bytes.decode, _DIGEST.findall(data)))
 
 
 def _unfinished(lease: Lease) -> str:

@@ -13,7 +13,6 @@ from actors.ports.log import ConflictError
 from actors.ports.storage import KeptRef, Stored
 from actors.ports.workspaces import Place
 from actors.project import Project
-from actors.reducers import retention
 from actors.reducers.durations import millis
 from actors.reducers.errors import ActorsError, UsageError
 from actors.reducers.names import is_operation
@@ -76,8 +75,8 @@ class _Collector:
         self._storage = project.storage()
         self._corpus = Corpus(project) if project.backlog else None
         self._planned_at = ""  # the corpus revision
-        self._past = Past()
-        self._cursor = Cursor(project.log, 0, retention.LIFE_TYPES)
+        self._past = Past(with_artifacts=False)
+        self._cursor = Cursor(project.log, 0, self._past.types)
         self._places: dict[str, Place] = {}
         self._refs: dict[str, KeptRef] = {}
         self._artifacts: dict[str, Stored] = {}
@@ -92,7 +91,8 @@ class _Collector:
         outputs = await storage.outputs()
         running_since_ms, needed = math.inf, set[str]()
         if self._artifacts:
-            self._cursor = Cursor(project.log, 0, retention.LIFE_TYPES + retention.NAMING_TYPES)
+            self._past = Past()
+            self._cursor = Cursor(project.log, 0, self._past.types)
             running_since_ms = await self._running_since_ms()
             if project.definitions.config().team:
                 seats = await perform("team_artifacts", project)
@@ -103,7 +103,8 @@ class _Collector:
             await self._corpus.load()
             self._planned_at = self._corpus.revision
             for order in self._past.moved_ms.keys() - self._past.closed:
-                await self._corpus.leases.read(order)  # which restores one that was deleted
+                if not self._corpus.leases.known(order).revision:
+                    await self._corpus.leases.read(order)  # which restores one that was deleted
         rule = Retention(self._past, self._lease, cutoff_ms)
         items = [
             Item("workspace", path, it.owner, await storage.size(path), rule.of_workspace(it.owner))
