@@ -5,6 +5,7 @@ from collections.abc import Collection
 from actors.operations.news import explained, read_news, updated
 from actors.orders.corpus import Corpus
 from actors.project import Project
+from actors.reducers.errors import UnavailableError
 from actors.reducers.orders.board import Explanation, Row
 from actors.reducers.views import UNCLOSED
 from actors.runtime.cursor import ReadModel
@@ -23,6 +24,16 @@ async def glance(project: Project) -> Corpus:
     # With no move in the log, it may have been set aside, and then only the leases know.
     await (corpus.load() if unclosed is None else corpus.glance(unclosed))
     return corpus
+
+
+async def fresh_corpus(project: Project, refusal: str) -> Corpus:
+    """The corpus to write on, at a glance. A remote one is fetched first."""
+    if fetch := project.require_backlog().fetch:
+        try:
+            await fetch()
+        except UnavailableError as error:
+            raise UnavailableError(f"{refusal} {error}") from error
+    return await glance(project)
 
 
 async def ls(

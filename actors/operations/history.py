@@ -140,10 +140,9 @@ async def find_lease(project: Project, text: str) -> Lease:
         return lease
     if is_operation(text):
         raise UsageError(f"{text} has never fired. `actors triggers` lists the triggers.")
-    from actors.orders.corpus import Corpus
+    from actors.operations.backlog import glance
 
-    corpus = Corpus(project)
-    await corpus.load()
+    corpus = await glance(project)
     return await corpus.leases.read(order_id(corpus.board, text))
 
 

@@ -5,7 +5,8 @@ from functools import partial
 
 from msgspec import Struct
 
-from actors.orders.creation import fresh_corpus, write_soon
+from actors.operations.backlog import fresh_corpus
+from actors.orders.creation import write_soon
 from actors.project import Project
 from actors.reducers.errors import UsageError
 from actors.reducers.orders.board import Board, Row

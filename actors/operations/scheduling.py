@@ -6,7 +6,7 @@ from itertools import islice
 from msgspec import Struct
 from msgspec.structs import replace
 
-from actors.operations.backlog import glance, load
+from actors.operations.backlog import glance
 from actors.orders.controls import change_controls, read_controls
 from actors.project import Project
 from actors.reducers.orders import breaker, forecast
@@ -39,7 +39,7 @@ async def pause(project: Project, id: str | None = None) -> Pauses:
     if id is None:
         message = "Paused. Runs under way go on, and nothing else starts until `actors unpause`."
         return _told(await _change(project, lambda old: replace(old, paused=True)), message)
-    chosen = (await load(project)).board.resolve(id)
+    chosen = (await glance(project)).board.resolve(id)
     new = await _change(project, lambda it: replace(it, paused_orders=it.paused_orders | {chosen}))
     until = f"`actors unpause {as_argument(chosen)}`"
     return _told(new, f"Paused {chosen}. No new run of it starts until {until}.")
@@ -52,7 +52,7 @@ async def unpause(project: Project, id: str | None = None) -> Pauses:
         still = ", ".join(sorted(new.paused_orders))
         return _told(new, "Unpaused." + (f" Still paused by name: {still}." if still else ""))
     paused = (await read_controls(project.require_backlog().coordination)).paused_orders
-    chosen = id if id in paused else (await load(project)).board.resolve(id)  # it may be gone
+    chosen = id if id in paused else (await glance(project)).board.resolve(id)  # it may be gone
     new = await _change(project, lambda it: replace(it, paused_orders=it.paused_orders - {chosen}))
     still = " Everything is still paused, until `actors unpause`." if new.paused else ""
     return _told(new, f"Unpaused {chosen}.{still}")

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 import anyio
 from msgspec import Struct
 
-from actors.orders.creation import commit_new, fresh_corpus, require_no_secret, require_sound_scope
+from actors.operations.backlog import fresh_corpus
+from actors.orders.creation import commit_new, require_no_secret, require_sound_scope
 from actors.ports.corpus import Deferred
 from actors.ports.destinations import Delivered, Destination
 from actors.project import Project

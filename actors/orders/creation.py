@@ -8,7 +8,7 @@ import anyio
 from actors.orders.corpus import Corpus
 from actors.ports.corpus import Deferred, Moved, Written
 from actors.project import Project
-from actors.reducers.errors import RefusedError, UnavailableError, UsageError
+from actors.reducers.errors import RefusedError, UsageError
 from actors.reducers.masking import Masks
 from actors.reducers.orders.order import NewOrder
 from actors.reducers.scopes.patterns import pattern_fault
@@ -30,18 +30,6 @@ def require_no_secret(orders: Sequence[NewOrder], masks: Masks) -> None:
 def require_sound_scope(title: str, patterns: Sequence[str]) -> None:
     for fault in filter(None, map(pattern_fault, patterns)):
         raise UsageError(f"In the scope of {title!r}, {fault}.")
-
-
-async def fresh_corpus(project: Project, refusal: str) -> Corpus:
-    """The corpus to write on. A remote one is fetched first."""
-    if fetch := project.require_backlog().fetch:
-        try:
-            await fetch()
-        except UnavailableError as error:
-            raise UnavailableError(f"{refusal} {error}") from error
-    corpus = Corpus(project)
-    await corpus.load()
-    return corpus
 
 
 async def commit_new(project: Project, corpus: Corpus, orders: Sequence[NewOrder]) -> bool:

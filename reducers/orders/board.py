@@ -258,7 +258,7 @@ class Board:
             it
             for it in files
             if not (type(it) is Order and it.standing == "done" and entries.get(it.path) is it)
-            or it.id in leases
+            or (it.id in leases and leases[it.id].phase != "closed")
         ]
         return self._rows(rest), len(files) - len(rest)
 
