@@ -12,7 +12,7 @@ from anyio.abc import TaskGroup
 from msgspec import json
 from msgspec.structs import replace
 
-from actors.bookkeeper import keep_books
+from actors.bookkeeper import VIEWS, keep_books
 from actors.inbox import Inbox
 from actors.ports.executor import Executor
 from actors.ports.presence import Presence
@@ -48,6 +48,7 @@ class Engine:
         self.runs = Runs(tasks, project, presence, executor, jobs, self.changed)
         self.standalone = Standalone(tasks, project, presence, self.runs, self._mint)
         self.rung = Pulse()
+        self.views = [*VIEWS]  # the read models that it keeps current
         self._tasks = tasks
         self._jobs = jobs
         self._roster = current_roster()
@@ -167,9 +168,8 @@ async def open_engine(project: Project, jobs: int | None = None) -> AsyncIterato
             tasks.start_soon(
                 keep_running, "inbox", partial(inbox.run, engine.rung), inbox.unanswered
             )
-            tasks.start_soon(
-                keep_running, "bookkeeper", partial(keep_books, project, engine.changed)
-            )
+            bookkeeper = partial(keep_books, project, engine.changed, engine.views)
+            tasks.start_soon(keep_running, "bookkeeper", bookkeeper)
             engine.start_actors(dispatching=False)
             try:
                 yield engine

@@ -14,6 +14,7 @@ from actors import root
 from actors.cli.printing import complain, print_json, say
 from actors.project import Project
 from actors.reducers.errors import ActorsError, RefusedError
+from actors.reducers.telemetry.totals import TOTALS
 from actors.runtime.diagnostics import warn
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ async def beside(
 ) -> AsyncIterator[None]:
     """Serve as soon as no other process does. Nothing that goes wrong here stops the engine."""
     project, endpoint = engine.project, root.endpoint(engine.project)
-
+    engine.views.append(TOTALS)  # or the first scrape would have the whole log to fold
     chosen = _port(project) if port is None else port
 
     async def serve() -> None:

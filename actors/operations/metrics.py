@@ -1,4 +1,4 @@
-"""Answering a scrape. Nothing here runs between scrapes."""
+"""Answering a scrape."""
 
 from typing import get_args
 

@@ -1,5 +1,6 @@
 """`/metrics`, as Prometheus's own parser reads it."""
 
+import asyncio
 from urllib.request import Request, urlopen
 
 import pytest
@@ -10,7 +11,8 @@ from actors.operations.metrics import metrics
 from actors.orders.corpus import Corpus
 from actors.reducers.records import Event, seal
 from actors.reducers.runs.events import Spent
-from actors.reducers.telemetry.totals import MOST_NAMES
+from actors.reducers.telemetry.totals import MOST_NAMES, TOTALS
+from actors.root import open_project
 from conformance.memory.world import World
 from tests.support import wait_for
 
@@ -36,6 +38,20 @@ def parsed(text):
         for family in text_string_to_metric_families(text)
         for sample in family.samples
     }
+
+
+@pytest.mark.slow
+def test_an_engine_that_serves_the_metrics_folds_them_before_anyone_asks(project):
+    project.write("actors.toml", CONFIG)
+    project.order("T-1", kind="offer")
+    project.commit()
+    project.start("up")
+
+    async def has_folded_all():
+        async with open_project(project.root) as it:
+            return 0 < await it.tables.position(TOTALS.table) == await it.log.end()
+
+    wait_for(lambda: asyncio.run(has_folded_all()))
 
 
 @pytest.mark.slow
