@@ -1,11 +1,7 @@
 """The `actors` command: its options and help. Nothing heavy is imported until a command runs."""
 
-import atexit
 import gc as garbage
-import os
-import sys
 from collections.abc import Callable
-from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
@@ -22,14 +18,9 @@ _Function = Callable[..., None]
 
 class _Actors(click.Group):
     def __call__(self, *args: Any, **options: Any) -> None:
-        """The program itself. Taking its modules apart would cost every command 10 ms."""
-        codes: list[int] = []
-        atexit.register(_leave, codes)  # now, so that it comes after all other such handlers
-        try:
-            self.main(*args, **options)
-        except SystemExit as stop:
-            codes += [stop.code] if isinstance(stop.code, int) else []
-            raise
+        """The program itself. `obj` tells `run_command` that the process ends with the command."""
+        garbage.disable()  # until then: imports make no garbage, and looking for it slows them
+        self.main(*args, obj=True, **options)
 
     def sections(self) -> dict[str, dict[str, click.Command]]:
         return {title: {it: self.commands[it] for it in names} for title, names in _GROUPS.items()}
@@ -54,14 +45,6 @@ class _Team(_Actors):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         self.commands = {n: it for part in self.sections().values() for n, it in part.items()}
         return super().get_command(ctx, cmd_name)
-
-
-def _leave(codes: list[int]) -> None:
-    for code in codes:
-        with suppress(OSError, ValueError):  # Python then reports it, as it exits in its own way
-            for stream in filter(None, (sys.stdout, sys.stderr)):
-                stream.flush()
-            os._exit(code)
 
 
 @click.group(cls=_Actors, context_settings={"help_option_names": ["-h", "--help"]})
@@ -97,13 +80,9 @@ def _command(
         command.params.append(command.params.pop(_position(command, "as_json")))
 
         def run(**options: Any) -> None:
-            garbage.disable()  # imports make no garbage, and looking for it slows every start
             from actors.cli.running import run_command
 
-            work = getattr(import_module(f"actors.cli.{module}"), name)
-            garbage.freeze()
-            garbage.enable()
-            run_command(work, options)
+            run_command(getattr(import_module(f"actors.cli.{module}"), name), options)
 
         command.callback = run
         return command

@@ -1,6 +1,7 @@
 """What surrounds every command: the event loop, exit codes, and errors without tracebacks."""
 
 import asyncio
+import atexit
 import gc
 import io
 import logging
@@ -11,6 +12,7 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
+import click
 from msgspec import json
 
 from actors.cli.printing import complain, print_json
@@ -24,6 +26,11 @@ def run_command(
     command: Callable[..., Coroutine[Any, Any, int | None] | int], options: dict[str, Any]
 ) -> None:
     """A command that is no coroutine, as the shell, starts event loops of its own."""
+    codes: list[int] = []
+    if click.get_current_context().obj:
+        atexit.register(_leave, codes)  # now, so that it comes after the command's own handlers
+        gc.freeze()
+        gc.enable()
     logging.getLogger("actors").addHandler(_DIAGNOSTICS)
     sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115 (it was closed, as by `>&-`)
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -48,8 +55,14 @@ def run_command(
         sys.stdout.flush()
     except OSError:  # or Python would try again as it exits, and change the code
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    gc.freeze()  # or exiting would take a large backlog apart, object by object
+    codes.append(code)
     sys.exit(code)
+
+
+def _leave(codes: list[int]) -> None:
+    """Python would take the modules and a large backlog apart, object by object."""
+    for code in codes:
+        os._exit(code)
 
 
 async def ask(name: str, /, **arguments: object) -> Any:

@@ -9,6 +9,7 @@ import click
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 
+from actors.cli.completing import kinds_of
 from actors.cli.printing import one_line
 from actors.cli.shell.commands import commands
 from actors.operations.registry import perform
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
 
 _MOST_OFFERED = 200
 _FRESH_S = 10
-_KINDS = {"target": ("order", "run"), "id": ("order",), "ids": ("order",), "resume": ("run",)}
 
 Offers = dict[str, str]  # words, each with what it is
 
@@ -96,13 +96,11 @@ class Completions(Completer):
             }
             return offers | (dict.fromkeys(("order/", "run/"), "") if "/" not in start else {})
         if given and (name == "step" or command == "signal"):
-            kinds: tuple[str, ...] = ("step" if name == "step" else "signal",)
+            kinds = ["step" if name == "step" else "signal"]
             found = await self._names("names_in_run", target=given[0])
-        elif (
-            kinds := ("trigger",)
-            if (command, name) == ("trigger", "name")
-            else _KINDS.get(name, ())
-        ):
+        elif (command, name) == ("trigger", "name"):
+            kinds, found = ["trigger"], await self._names("names")
+        elif kinds := kinds_of(parameter.metavar):
             found = await self._names("names")
         else:
             return {}

@@ -93,7 +93,6 @@ def _obey(line: str, as_json: bool) -> int | None:
         return 1
     finally:
         # A command leaves its garbage to the exit, and here there is none.
-        gc.unfreeze()
         gc.enable()
         gc.collect()
         sys.stdout.flush()
