@@ -6,7 +6,7 @@ from collections import defaultdict
 from contextlib import aclosing
 from typing import Any
 
-from actors.cli import details, reports
+from actors.cli import reports
 from actors.cli.printing import (
     clock_time,
     event_json,
@@ -46,10 +46,14 @@ async def explain(id: str, as_json: bool) -> None:
 
 
 async def show(target: str, as_json: bool) -> None:
+    from actors.cli import details
+
     (print_json if as_json else details.detail)(await ask("show", target=target))
 
 
 async def runs(limit: int | None, as_json: bool) -> None:
+    from actors.cli import details
+
     (print_json if as_json else details.runs)(await ask("runs", limit=limit))
 
 

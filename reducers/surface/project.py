@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from msgspec import Struct, convert, inspect
+from msgspec import Struct, convert
 
 from actors.reducers.config import Config, OrdersConfig
 from actors.reducers.errors import InvalidError, Problem, UsageError
@@ -36,14 +36,13 @@ from actors.reducers.surface.settings import (
     check_telemetry,
     project_path,
 )
-from actors.reducers.surface.shapes import advice, conform
+from actors.reducers.surface.shapes import TABLE_TYPES, advice, conform
 from actors.reducers.surface.sources import Source, Spot, Table, merged
 from actors.reducers.surface.steps import check_name
 from actors.reducers.surface.temporal import check_temporal
 
 CONFIG_FILES = ("actors.toml", "actors.local.toml")
 PROCESS_SUFFIXES = (".json", ".toml", ".py")
-TABLE_TYPES = {name: inspect.type_info(table) for name, table in TABLES.items()}
 
 # What a process file holds: its bytes, the tables that its Python made, why there are none (in a
 # sentence), or the problems of its Python.

@@ -11,8 +11,7 @@ from actors.reducers.graph.format import Document, Step
 from actors.reducers.process import Process
 from actors.reducers.records import Event
 from actors.reducers.surface.drafts import BESIDE_FILE, SETTINGS
-from actors.reducers.surface.project import TABLE_TYPES
-from actors.reducers.surface.shapes import SHORTHANDS, Shape, shape_of
+from actors.reducers.surface.shapes import SHORTHANDS, TABLE_TYPES, Shape, shape_of
 from actors.reducers.surface.steps import SHAPES
 from actors.reducers.surface.team import TEAM_TYPE
 

@@ -12,6 +12,7 @@ from msgspec import inspect
 
 from actors.reducers.graph.format import Retry, Verifier
 from actors.reducers.process import Mint, Process
+from actors.reducers.surface.settings import TABLES
 from actors.reducers.surface.sources import MAX_DEPTH, TOO_DEEP, Spot, Table, amount_fix
 
 Shape = dict[str, inspect.Field]  # by the key that users write
@@ -38,10 +39,15 @@ def shape_of(struct: type, *without: str) -> Shape:
 
 def _fields(struct: type) -> Shape:
     if struct not in _SHAPES:
-        # It holds most others, and inspecting each alone would repeat that work at every start.
-        _learn(inspect.type_info(struct if _SHAPES else Process))
-        return _fields(struct)
+        _inspected(struct)
     return _SHAPES[struct]
+
+
+def _inspected(*annotations: type) -> tuple[inspect.Type, ...]:
+    kinds = inspect.multi_type_info(annotations)
+    for kind in kinds:
+        _learn(kind)
+    return kinds
 
 
 def _learn(kind: inspect.Type) -> None:
@@ -55,6 +61,10 @@ def _learn(kind: inspect.Type) -> None:
                 _learn(option)
         case inspect.VarTupleType(item_type=inner) | inspect.DictType(value_type=inner):
             _learn(inner)
+
+
+# These hold most other structs, and inspecting each alone would repeat that work at every start.
+TABLE_TYPES = dict(zip(TABLES, _inspected(*TABLES.values(), Process), strict=False))
 
 
 def conform_table(value: Any, shape: Shape, at: Spot, homes: Mapping[str, str] = {}) -> Table:
