@@ -43,6 +43,7 @@ class Index:
     def apply(self, entries: Mapping[str, Entry | None]) -> set[str]:
         """Returns the ids in the files that came, changed or went."""
         ids, keys, linked = set(), Keys(), []
+        inert = []  # keys that come done, as most of an old backlog does: they need no judging
         known, by_key, orders, unmet = self.entries, self.files, self._orders, self.unmet
         for path, entry in entries.items():
             if old := known.get(path):
@@ -58,16 +59,23 @@ class Index:
             known[path] = entry
             if type(entry) is Order or type(entry) is Broken:
                 ids.add(entry.id)
-                keys[key := entry.id.casefold()] = None
+                key = entry.id.casefold()
                 if type(entry) is Order and key not in by_key:
                     by_key[key], orders[key] = {path: entry}, entry
+                    disputed = self.leases or entry.duplicate_of or key in keys
+                    if entry.standing == "done" and not disputed:
+                        inert.append(key)
+                    else:
+                        keys[key] = None
                 else:
                     by_key.setdefault(key, {})[path] = entry
                     self._find_order(key)
+                    keys[key] = None
                 unmet[path] = _NONE
                 if entry.parent or (type(entry) is Order and entry.depends_on):
                     linked.append((key, entry))
-        for target, old_key in self.links.update(keys, self.files).items():
+        self._done.update(inert)
+        for target, old_key in self.links.update([*inert, *keys], self.files).items():
             self._touch([*filter(None, (old_key, self.links.key(target)))])
             self.stale.extend(self._children.get(target, {}).values())
             self._tell_dependents(target)

@@ -61,7 +61,7 @@ class Links:
         changed = {key for key in keys if (key in present) != (key in self._keys)}
         self._keys ^= changed
         self._unnumbered ^= changed
-        affected = set(filter(self._bound.__contains__, changed))
+        affected = self._bound.keys() & changed
         for key in changed if self._targets_by_name else ():
             affected.update(self._targets_by_name.get(key, ()))
         if self._targets_by_number:
