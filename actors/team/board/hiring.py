@@ -43,6 +43,12 @@ class Hiring:
         self._launch = launch
         self._started: set[str] = set()
         self._running: dict[str, Poll] = {}
+        self._unfinished = False  # a seat that was started had not gone, at the last look
+
+    def is_needed(self, config: Config) -> bool:
+        """If not, only a change of the configuration can give it work."""
+        delegated = config.team and config.team.capacity.delegate
+        return bool(delegated or self._unfinished or self._running)
 
     async def look(self, config: Config, *, paused: bool = False) -> None:
         """Start one seat at most, since the next decision must see it."""
@@ -54,6 +60,7 @@ class Hiring:
             return
         past = await history(project)
         team, hires = await kernel_of(project).read(), list(past.hires.values())
+        self._unfinished = any(it.seated for it in hires)
         now_ms = project.clock.now_ms()
         busy = {it.custody.seat for it in team.taken.values() if it.custody and it.holder}
         for hire in surplus(delegated, hires, busy, now_ms):
@@ -119,12 +126,15 @@ async def hire(launch: Launch, engine: "Engine") -> None:
     try:
         while True:
             began_ms, config = clock.elapsed_ms(), orders.config()
+            changed = orders.corpus.changed.next()  # as it is by a new configuration
             # It has no processes while a branch under review has changed the files.
             if config.team and config.processes:
                 paused = orders.draining or orders.corpus.board.controls.paused
                 await hiring.look(config, paused=paused)
             rest_s = _RESTS * (clock.elapsed_ms() - began_ms) / 1000
             await anyio.sleep(min(max(_REST_S, rest_s), _LONGEST_REST_S))
+            if not hiring.is_needed(config):
+                await changed.wait()
     except anyio.get_cancelled_exc_class():
         with anyio.move_on_after(_PARTING_S, shield=True), suppress(ActorsError):
             await hiring.part()

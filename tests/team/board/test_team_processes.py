@@ -98,3 +98,14 @@ def test_a_broken_command_is_reported_and_its_seat_leaves_with_the_engine(projec
     engine.send_signal(signal.SIGINT)
     assert engine.wait() == 0 and not project.json("team", "status")["seats"]
     assert "max_starts is 1" in project.actors("team", "capacity").stdout
+
+
+def test_a_delegation_that_is_added_wakes_a_running_engine(project):
+    project.write("actors.toml", DELEGATED.partition("[team.capacity.delegate.builder]")[0])
+    project.order("T-1")
+    project.commit()
+    engine = project.start("up", "--no-http")
+    wait_for(lambda: project.events("ItemChanged"), 120)
+    terms = '{ command = "exit 3", max_seats = 1, max_starts = 1 }'
+    project.write("actors.local.toml", f"team.capacity.delegate.builder = {terms}")
+    wait_for(lambda: "exited with 3" in engine.output.read_text(), 120)
