@@ -2,8 +2,7 @@
 server and to the OpenAPI document."""
 
 from collections.abc import Callable
-from functools import cached_property
-from importlib.metadata import version
+from functools import cache, cached_property
 from inspect import Signature, signature
 from pathlib import PurePath
 from typing import Any, Generic, TypeVar
@@ -19,8 +18,6 @@ from actors.operations.live.runs import stream_of
 from actors.operations.registry import function_of, perform
 from actors.operations.triggers import TriggerRow
 from actors.project import Project
-from actors.reducers.provenance.lineage import Why
-from actors.reducers.replay.moment import Moment
 from actors.reducers.runs.timeline import retell
 from actors.reducers.supervision import EngineTree
 
@@ -91,14 +88,20 @@ class EventPage(Struct, Generic[E], frozen=True):
 
 
 _fields: Callable[..., dict[str, Any]] = event_json
-_VERSION = version("actors-runner")
+
+
+@cache
+def _version() -> str:
+    from importlib.metadata import version  # half a megabyte, which a subscriber never needs
+
+    return version("actors-runner")
 
 
 async def about(project: Project, engine: Engine | None) -> About:
     """The project, and who serves it."""
     me = engine.presence.me if engine else None
     name, end = PurePath(project.root).name, await project.log.end()
-    return About(name, project.root, _VERSION, me, end, has_team=project.gate is not None)
+    return About(name, project.root, _version(), me, end, has_team=project.gate is not None)
 
 
 async def triggers(project: Project) -> Page[TriggerRow]:
@@ -129,27 +132,6 @@ async def run_events(
     return EventPage(items, records[-1].version if more else None, last.version)
 
 
-async def run_state(project: Project, run: str, at: Count | None = None) -> Moment:
-    """The run just after one of its events, with who wrote each field. By default, its last."""
-    await stream_of(project, run)
-    moment: Moment = await perform("moment", project, target=run, at=at)
-    return moment
-
-
-async def run_why(project: Project, run: str, field: str) -> Why:
-    """One field of the run's state, walked back to its claims and sources."""
-    await stream_of(project, run)
-    why: Why = await perform("why", project, target=run, field=field)
-    return why
-
-
-async def run_provenance(project: Project, run: str) -> dict[str, Any]:
-    """The whole run as PROV-JSON."""
-    await stream_of(project, run)
-    document: dict[str, Any] = await perform("provenance", project, target=run)
-    return document
-
-
 async def actors(project: Project, engine: Engine | None) -> Page[EngineTree]:
     """The supervision tree of each live engine."""
     return Page(await perform("actors", project, engine=engine))
@@ -167,9 +149,9 @@ ROUTES = [
     Route("/v1/runs/{run}", "run", "run_detail"),
     Route("/v1/runs/{run}/process", "runProcess", "run_process"),
     Route("/v1/runs/{run}/events", "runEvents", run_events),
-    Route("/v1/runs/{run}/state", "runState", run_state),
-    Route("/v1/runs/{run}/why", "runWhy", run_why),
-    Route("/v1/runs/{run}/provenance", "runProvenance", run_provenance),
+    Route("/v1/runs/{run}/state", "runState", "run_state"),
+    Route("/v1/runs/{run}/why", "runWhy", "run_why"),
+    Route("/v1/runs/{run}/provenance", "runProvenance", "run_provenance"),
     Route("/v1/runs/{run}/output", "output", "output"),
     Route("/v1/runs/{run}/output/stream", "outputStream", output_stream, EVENTS),
     Route("/v1/triggers", "triggers", triggers),

@@ -41,6 +41,8 @@ async def serve(
         supplied = {"project": project, "survey": survey, "engine": engine, "feed": Feed(project)}
         routed = application(supplied, files, has_team=project.gate is not None)
         app = Guard(routed, sock.getsockname()[1], token, origins, files)
+        if project.release_memory:
+            await project.release_memory()  # what importing the server has left behind
         await serve_on(sock, app)
 
 
