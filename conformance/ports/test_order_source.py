@@ -272,7 +272,7 @@ async def test_only_changed_files_are_read_again(git, monkeypatch):
     await everything(git)
     git.commit(B="new")
     read = []
-    monkeypatch.setattr(git_orders, "_read_entry", lambda path, *_: read.append(path))
+    monkeypatch.setattr(git_orders, "entry_in", lambda path, *_: read.append(path))
     await git.source.changes(before)
     assert read == ["work/B.md"]
 

@@ -19,6 +19,7 @@ Kept = TypeVar("Kept")
 # The code that decides what an order's file means.
 _READERS = (
     *("substrate/markdown/*.py", "substrate/git/orders.py"),
+    *("substrate/git/listings.py", "substrate/git/uncommitted.py"),
     *("reducers/scopes/*.py", "reducers/orders/order.py", "reducers/names.py"),
 )
 WORTH_WRITING = 50  # new values; fewer are worked out again sooner than the rest are written

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from actors.reducers.config import OrdersConfig
-from actors.substrate.git import memos, orders
+from actors.substrate.git import memos, orders, uncommitted
 from actors.substrate.git.branch import Branch
 from actors.substrate.git.coordination import GitRefs
 from actors.substrate.git.repository import discover
@@ -17,7 +17,7 @@ COUNT = 60
 @pytest.fixture
 def source(project, monkeypatch):
     """Each call stands for a new command."""
-    monkeypatch.setattr(orders, "_SETTLED_NS", 0)
+    monkeypatch.setattr(uncommitted, "_SETTLED_NS", 0)
     for n in range(COUNT):
         project.order(f"T-{n}", depends_on="[A]", scope="src")
     project.commit()
@@ -29,8 +29,8 @@ def source(project, monkeypatch):
 
 @pytest.fixture
 def parsed(monkeypatch):
-    paths, read = [], orders._read_entry
-    monkeypatch.setattr(orders, "_read_entry", lambda *it: paths.append(it[0]) or read(*it))
+    paths, read = [], orders.entry_in
+    monkeypatch.setattr(orders, "entry_in", lambda *it: paths.append(it[0]) or read(*it))
     return paths
 
 
