@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING
 from msgspec import json
 
 from actors import root
-from actors.cli.looking import OutputPrinter
+from actors.cli.following import OutputPrinter
 from actors.cli.narration import tell
 from actors.cli.printing import complain, print_json, say
 from actors.cli.running import INTERRUPTED, parsed_json
 from actors.cli.stopping import stop_on_signal, unless
 from actors.engine import open_engine
-from actors.operations.history import Output
+from actors.operations.logs import Output
 from actors.operations.registry import perform
 from actors.operations.tracing import tracing
 from actors.project import Project

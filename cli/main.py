@@ -222,7 +222,7 @@ def triggers() -> None:
     """List the triggers, with their last and next firings."""
 
 
-@_command("Look", "looking", "actors logs T-7K2M --step test -f")
+@_command("Look", "following", "actors logs T-7K2M --step test -f")
 @_named("target", "ID|RUN")
 @click.option("--step", help="Only this step's output, with no headings.")
 @click.option("-f", "--follow", is_flag=True, help="Go on until the run ends.")
@@ -236,7 +236,7 @@ def artifact() -> None:
     """Print a file that a step stored."""
 
 
-@_command("Look", "looking", "actors events --after 120 --follow --json")
+@_command("Look", "following", "actors events --after 120 --follow --json")
 @click.option("--after", type=click.IntRange(0, 2**62), default=0, metavar="N", help="A position.")
 @click.option("-f", "--follow", is_flag=True, help="Wait for more.")
 def events() -> None:

@@ -6,14 +6,16 @@ from actors.project import Project
 from actors.reducers.attention import Need
 from actors.reducers.runs import asking
 from actors.reducers.runs.effects.ledger import DOUBTED
-from actors.runs.effects import effects_of, keeper_of_effects
 from actors.runtime.cursor import ReadModel
 
 
 async def doubts(project: Project, corpus: Corpus) -> list[Need]:
     if not await project.log.end():
         return []
-    doubted = await ReadModel(project.log, project.tables, DOUBTED).only() or {}
+    if not (doubted := await ReadModel(project.log, project.tables, DOUBTED).only()):
+        return []
+    from actors.runs.effects import effects_of, keeper_of_effects
+
     found = []
     for run in {await keeper_of_effects(project, it) for it in set(doubted.values())}:
         if not ((row := await run_row(project, run)) and row.ended_ms):

@@ -19,7 +19,6 @@ from actors.reducers.orders.board import Row
 from actors.reducers.orders.lease import HELD, Lease
 from actors.reducers.process import Pinned
 from actors.reducers.runs.inputs import plain_json
-from actors.reducers.runs.machine import new_run
 from actors.reducers.triggers import operation
 from actors.reducers.triggers.firing import TriggerRequested, process_of, requests_of
 from actors.reducers.triggers.trigger import Trigger, next_tick
@@ -64,6 +63,8 @@ async def trigger(
 
     Each fires once for a `key`.
     """
+    from actors.reducers.runs.machine import new_run  # `status` loads this module, and no run
+
     values = project.masks().fields(plain_json({} if input is None else input))
     if len(json.encode(values)) > _LARGEST_INPUT_KB << 10:
         raise UsageError(f"The input is over {_LARGEST_INPUT_KB} KiB. Pass the path of a file.")

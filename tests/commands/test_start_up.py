@@ -34,6 +34,7 @@ def test_looking_at_a_backlog_that_was_read_before_loads_nothing_heavy(project):
     for command in (["status"], ["show", "T-1"], ["ls"]):
         modules = loaded(project, *command)
         assert "actors.orders.corpus" in modules and not modules & heavy
+        assert ("actors.reducers.runs.machine" in modules) == (command[0] == "show")
 
 
 def test_replaying_a_file_loads_no_store(folder):
