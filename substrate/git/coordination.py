@@ -21,6 +21,7 @@ import pygit2
 
 from actors.reducers.errors import ActorsError
 from actors.substrate.anchor import make_below
+from actors.substrate.batches import Batches
 from actors.substrate.git.locks import BusyError, sync
 from actors.substrate.git.memos import Memo
 from actors.substrate.git.refs import (
@@ -55,8 +56,9 @@ class GitRefs:
         self._readings: Callable[[str], Readings[bytes | None]] = cache(
             partial(readings_of, repository)
         )
-        self._waiting: list[tuple[_Swap, asyncio.Future[bool]]] = []
-        self._committer: asyncio.Task[None] | None = None
+        self._swaps = Batches[_Swap, bool](
+            lambda swaps: self._repository.call(self._commit, swaps), most=_LARGEST_BATCH
+        )
 
     async def get(self, key: str) -> bytes | None:
         readings = self._readings(NAMESPACE + key.rpartition("/")[0])
@@ -66,13 +68,10 @@ class GitRefs:
         return await self._repository.call(self._list, prefix, but)
 
     async def swap(self, key: str, expected: bytes | None, value: bytes) -> bool:
-        loop, deadline = asyncio.get_running_loop(), time.monotonic() + PATIENCE_S
+        deadline = time.monotonic() + PATIENCE_S
         while True:
-            won: asyncio.Future[bool] = loop.create_future()
-            self._waiting.append((_Swap(key, expected, value), won))
-            self._committer = self._committer or loop.create_task(self._commit_waiting())
             try:
-                return await won
+                return await self._swaps.write(key, _Swap(key, expected, value))
             except BusyError:
                 if time.monotonic() > deadline:
                     raise
@@ -90,36 +89,6 @@ class GitRefs:
         refs = await self._repository.call(holding)
         gone = await asyncio.to_thread(delete_unmoved, self._repository, refs)
         return {name.removeprefix(NAMESPACE) for name in gone}
-
-    async def _commit_waiting(self) -> None:
-        try:
-            while batch := self._take_batch():
-                results: Sequence[bool | Exception]
-                try:
-                    results = await self._repository.call(self._commit, [s for s, _ in batch])
-                except Exception as error:
-                    results = [error] * len(batch)
-                for (_, won), result in zip(batch, results, strict=True):
-                    if won.done():
-                        continue
-                    if isinstance(result, Exception):
-                        won.set_exception(result)
-                    else:
-                        won.set_result(result)
-        finally:
-            self._committer = None
-
-    def _take_batch(self) -> Sequence[tuple[_Swap, asyncio.Future[bool]]]:
-        """A blob has room for one value of each key."""
-        batch: dict[str, tuple[_Swap, asyncio.Future[bool]]] = {}
-        later = []
-        for swap, won in self._waiting:
-            if swap.key in batch or len(batch) == _LARGEST_BATCH:
-                later.append((swap, won))
-            else:
-                batch[swap.key] = swap, won
-        self._waiting = later
-        return [*batch.values()]
 
     def _commit(self, swaps: Sequence[_Swap]) -> Sequence[bool | Exception]:
         common = self._repository.common_dir

@@ -8,7 +8,7 @@ from typing import Any
 
 import asyncpg
 
-from actors.reducers.errors import ActorsError, GoneError, UnavailableError
+from actors.reducers.errors import ActorsError, GoneError, UnavailableError, UsageError
 from actors.substrate.postgres.address import Address
 from actors.substrate.postgres.connection import SILENCE_S, Connection, Rows
 from actors.substrate.postgres.history import INTACT, History
@@ -16,6 +16,8 @@ from actors.substrate.postgres.schema import migrate, schema_of
 from actors.substrate.system import to_the_end
 
 POLL_S = 1.0
+MOST_WRITES = 1000  # in one statement
+_LONGEST_KEY = 2000  # an index takes little more, and one refusal would fail its whole batch
 _RETRY_S = 5  # how long a read is repeated, unless the process is `patient`
 _NOTICE_S = 0.02  # notices are sent no more often, since each wakes every listener
 _FAREWELL_S = 2
@@ -39,6 +41,12 @@ async def open_database(
         yield database
     finally:
         await to_the_end(database.close())
+
+
+def indexable(name: str) -> str:
+    if len(name.encode()) > _LONGEST_KEY:
+        raise UsageError(f"{name[:40]}... is over {_LONGEST_KEY} bytes. Use a shorter name.")
+    return name
 
 
 class Database:

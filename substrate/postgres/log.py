@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 from actors.ports.log import ConflictError, Page
 from actors.reducers.records import Record
-from actors.substrate.postgres.batches import Batches
+from actors.substrate.batches import Batches
 from actors.substrate.postgres.connection import Rows
-from actors.substrate.postgres.database import Database
+from actors.substrate.postgres.database import MOST_WRITES, Database, indexable
 
 COLUMNS = "stream, version, time_ms, type, data, hash, position"
 _ROWS_PER_SELECT = 5000
@@ -31,10 +31,13 @@ _FOLLOW_TYPES = _PAGE.format(
 class PostgresLog:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._appends = Batches(database, self._commit)
+        self._appends = Batches[Sequence[Record], bool](
+            self._commit, most=MOST_WRITES, spawn=database.spawn
+        )
 
     async def append(self, records: Sequence[Record]) -> None:
-        if records and not await self._appends.write((first := records[0]).stream, records):
+        if records and not await self._appends.write(indexable(records[0].stream), records):
+            first = records[0]
             raise ConflictError(f"version {first.version} does not continue {first.stream}")
 
     async def read(self, stream: str, after: int = 0, limit: int | None = None) -> list[Record]:
@@ -77,15 +80,16 @@ class PostgresLog:
         finally:
             self._database.listeners.remove(hear)
 
-    async def _commit(self, appends: dict[bytes, Sequence[Record]]) -> set[bytes]:
-        records = [record for append in appends.values() for record in append]
+    async def _commit(self, appends: list[Sequence[Record]]) -> list[bool]:
+        streams = [append[0].stream.encode() for append in appends]
+        records = [record for append in appends for record in append]
         history = self._database.history
         [(refused, reached, newest)] = await self._database.log_writer.fetch(
             _APPEND,
             *history.newest,
-            list(appends),
-            [append[0].version for append in appends.values()],
-            [stream for stream, append in appends.items() for _ in append],
+            streams,
+            [append[0].version for append in appends],
+            [stream for stream, append in zip(streams, appends, strict=True) for _ in append],
             [record.version for record in records],
             [record.time_ms for record in records],
             [record.type for record in records],
@@ -95,7 +99,8 @@ class PostgresLog:
         history.require(intact=refused is not None)
         history.saw(reached, newest)
         self._database.tell_watchers()
-        return appends.keys() - set[bytes](refused)
+        lost = set[bytes](refused)
+        return [stream not in lost for stream in streams]
 
 
 def records_of(rows: Rows) -> list[Record]:
