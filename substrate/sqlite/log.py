@@ -6,6 +6,7 @@ from binascii import a2b_hex
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager
 from functools import partial
+from io import BytesIO
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -70,13 +71,18 @@ _row = attrgetter(*_COLUMNS)
 # Many records come back as one row: each row costs a wait for the GIL, which a busy event loop
 # makes a thousand times longer than the read. So does each column, and an array for each record
 # would double the work. Large data is left out and fetched by itself.
-_SELECT = """SELECT group_concat(CASE WHEN length(data) <= 8192 THEN hex(data) ELSE '' END)
-    || ' ' || group_concat(hex(hash)) || ' ' || json_array(
+_LARGEST_JOINED_BYTES = 8192
+_SELECT = f"""SELECT CAST(
+    json_array(
         json_group_array(stream), json_group_array(version), json_group_array(time_ms),
-        json_group_array(type), json_group_array(position)
-    ) FROM (SELECT * FROM events {})"""
-_decode_columns = json.Decoder(tuple[list[str], list[int], list[int], list[str], list[int]]).decode
-_ROWS_PER_SELECT = 1000  # more would outgrow the processor's cache
+        json_group_array(type), json_group_array(size), json_group_array(position)
+    ) || char(10) || group_concat(hex(hash)) || char(10)
+    || group_concat(CASE WHEN size <= {_LARGEST_JOINED_BYTES} THEN data ELSE '' END, '')
+    AS BLOB) FROM (SELECT *, length(CAST(data AS BLOB)) AS size FROM events {{}})"""
+_decode_columns = json.Decoder(
+    tuple[list[str], list[int], list[int], list[str], list[int], list[int]]
+).decode
+_ROWS_PER_SELECT = 500  # with more, malloc gives each page's memory back and must fetch it again
 
 
 @asynccontextmanager
@@ -269,15 +275,15 @@ def _stream(db: sqlite3.Connection, stream: str, after: int, limit: int | None) 
 
 
 def _select(db: sqlite3.Connection, clause: str, *values: object) -> list[Record]:
-    if (text := _value(db, _SELECT.format(clause), *values)) is None:
+    if (joined := _value(db, _SELECT.format(clause), *values)) is None:
         return []
-    small, hashes, rest = text.split(" ", 2)
-    streams, versions, times, types, positions = _decode_columns(rest)
-    data = [
-        a2b_hex(it) if it else _value(db, "SELECT data FROM records WHERE position = ?", position)
-        for it, position in zip(small.split(","), positions, strict=True)
-    ]
-    links = map(a2b_hex, hashes.split(","))
+    page = BytesIO(joined)
+    streams, versions, times, types, sizes, positions = _decode_columns(page.readline())
+    links = map(a2b_hex, page.readline()[:-1].split(b","))
+    data = [page.read(size if size <= _LARGEST_JOINED_BYTES else 0) for size in sizes]
+    for at, size in enumerate(sizes):
+        if len(data[at]) != size:  # it is large, or an old SQLite ended the page at a zero byte
+            data[at] = _value(db, "SELECT data FROM records WHERE position = ?", positions[at])
     return list(map(Record, streams, versions, times, types, data, links, positions))
 
 
