@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from operator import attrgetter
 
 from msgspec import Raw, json
 
@@ -15,6 +16,7 @@ from actors.reducers.runs.timeline import retell
 
 _LONGEST_VALUE = 100
 _MOST_ROWS = 30
+_SHOWN_FIRST = frozenset((*AT_WORK, "failed"))
 _VERBS = {"append": "appended", "extend": "extended by", "merge": "merged with"}
 
 
@@ -42,7 +44,9 @@ def timeline(
             time_ms = record.time_ms
             after = f"+{span(max(time_ms - began_ms, 0))}".ljust(8)
         margin = "" if here is None else "> " if place == here else "  "
-        rows.append(f"{margin}{record.version:{width}}  {after}  {one_line(retell(record))}\n")
+        rows.append(
+            f"{margin}{str(record.version).rjust(width)}  {after}  {one_line(retell(record))}\n"
+        )
     sys.stdout.write("".join(rows))
 
 
@@ -82,7 +86,8 @@ def pretty(data: bytes) -> str:
 def steps(all: list[StepAt], indent: str = "") -> None:
     """Of too many, those at work and those that failed come first, and then the latest."""
     if len(all) > _MOST_ROWS:
-        all = sorted(all, key=lambda it: (it.status not in (*AT_WORK, "failed"), -it.since))
+        all = sorted(all, key=attrgetter("since"), reverse=True)
+        all.sort(key=lambda it: it.status not in _SHOWN_FIRST)
     table([(it.step, it.status, f"at {it.since}", it.detail) for it in all[:_MOST_ROWS]], indent)
     _rest(len(all) - _MOST_ROWS, indent)
 

@@ -16,7 +16,26 @@ _VERDICTS = {
 
 
 def tell_run(event: events.RunEvent, time_ms: int, run: str) -> str:
-    match event:
+    match event:  # the commonest first, as each case that is passed over takes time
+        case events.AttemptStarted():
+            if event.reconciles:
+                return f"{event.step} runs its reconcile command"
+            if event.probes:
+                return f"{event.step} runs its prior command"
+            return f"{attempt_name(event.step, event.attempt)} started"
+        case events.AttemptEnded():
+            name, result = attempt_name(event.step, event.attempt), event.result
+            if isinstance(result, Finished):
+                fields = [field for field in result.writes if not field.startswith("$")]
+                wrote = f", wrote {', '.join(fields)}" if fields else ""
+                return f"{name}: {result.outcome}{wrote}"
+            if isinstance(result, Paused):
+                return f"{name} paused"
+            return (
+                f"{name} failed: {result.message}"
+                if isinstance(result, Failed)
+                else f"{name} stopped"
+            )
         case events.RunStarted():
             order = f" for {event.order.id}" if event.order else ""
             kept = event.kept
@@ -34,10 +53,6 @@ def tell_run(event: events.RunEvent, time_ms: int, run: str) -> str:
             return f"cancelled by {event.by}"
         case events.RunAborted():
             return f"aborted: {event.message}"
-        case events.AttemptStarted(reconciles=True):
-            return f"{event.step} runs its reconcile command"
-        case events.AttemptStarted(probes=True):
-            return f"{event.step} runs its prior command"
         case events.BytesWanted():
             return f"{event.step} measures what its approval binds"
         case events.BytesSeen():
@@ -45,25 +60,10 @@ def tell_run(event: events.RunEvent, time_ms: int, run: str) -> str:
         case events.EffectRecorded(effect=effect):
             why = f": {effect.note}" if effect.note else f", under the key {effect.intent.key}"
             return f"the effect of {event.step} is {effect.state}{why}"
-        case events.AttemptStarted():
-            return f"{attempt_name(event.step, event.attempt)} started"
         case events.AttemptStopping():
             return f"{attempt_name(event.step, event.attempt)} is asked to stop"
         case events.AttemptInterrupted():
             return f"{attempt_name(event.step, event.attempt)} was interrupted"
-        case events.AttemptEnded(result=result):
-            name = attempt_name(event.step, event.attempt)
-            if isinstance(result, Finished):
-                fields = [field for field in result.writes if not field.startswith("$")]
-                wrote = f", wrote {', '.join(fields)}" if fields else ""
-                return f"{name}: {result.outcome}{wrote}"
-            if isinstance(result, Paused):
-                return f"{name} paused"
-            return (
-                f"{name} failed: {result.message}"
-                if isinstance(result, Failed)
-                else f"{name} stopped"
-            )
         case events.WaitStarted():
             left = span(max((event.deadline_ms or 0) - time_ms, 0))
             timed = {"retry": f"will retry in {left}", "sleep": f"sleeps for {left}"}
