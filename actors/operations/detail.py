@@ -145,8 +145,8 @@ async def _run(project: Project, run: str) -> RunDetail | None:
     findings = ended.findings if ended else ()
     with suppress(ActorsError):  # show what there is; `replay --verify` says what is wrong
         machine = rebuild(records, history)
-        releases = machine.releases
-        asked, findings = requests(machine), machine.findings.open()
+        releases = machine.evidence.releases
+        asked, findings = requests(machine), machine.evidence.findings.open()
     steps = summarise(records, history)
     failures = []
     last_visits = {it.step.rpartition("#")[0]: it for it in steps if it.status == "failed"}

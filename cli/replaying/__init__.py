@@ -48,7 +48,7 @@ async def replay(
         await debug(recording, to, as_json)
         return reported
     if to is not None:
-        _remains.append(recording := Recording(journal))
+        _remains.append(recording := Recording(journal, first=to))
         if verify:
             recording.walk_to_end()
         (print_json if as_json else showing.moment)(recording.moment(to))

@@ -68,6 +68,9 @@ class Observer(Protocol):
 
     def opened(self, owner: Owner, initial: dict[str, Any]) -> None: ...
 
+    def closed(self, owner: Owner) -> None:
+        """A called graph has finished."""
+
     def began(self, firing: Firing, status: Progress, detail: str = "") -> None:
         """A step was dispatched, a call has started, or a control node has fired."""
 
@@ -198,9 +201,7 @@ class Interpreter:
             except ConflictError as error:
                 return self._conflict(Firing(owner, vertex, occurrence, view, None), str(error))
         firing = Firing(owner, vertex, occurrence, view, failed_step)
-        if type(node) is End:
-            self._end(firing, node)
-        elif not isinstance(node, Work):
+        if type(node) is not Step and not isinstance(node, Work):
             self._steer(firing)
         elif (
             (node.needs or vertex.when is not None)
@@ -234,6 +235,8 @@ class Interpreter:
     def _steer(self, firing: Firing) -> None:
         """Fire a control node, which finishes at once."""
         owner, node, when = firing.owner, firing.vertex.node, firing.vertex.when
+        if type(node) is End:
+            return self._end(firing, node)
         token = Token(firing.view, firing.failed_step)
         answer = "" if when is None else "true" if holds(when, firing.view.value) else "false"
         if self._observer:
@@ -399,6 +402,8 @@ class Interpreter:
             family = owner.caller
             if family is None:
                 return self._conclude()
+            if self._observer:
+                self._observer.closed(owner)
             family.collect(owner)
             if not self._advance(family):
                 return

@@ -56,7 +56,7 @@ class Lineage:
         walk = Walk(RunMachine(self.started, pinned, graph=graph))
         walk.take(journal.records[1:])
         walk.finish(journal.records[-1])
-        self.ledger: Ledger = walk.machine.ledger
+        self.ledger: Ledger = walk.machine.evidence.ledger
         self._parts: dict[str, Part] = {}
         self._claims: dict[str, list[str]] = defaultdict(list)  # by the value that they are about
         for key, claim in self.ledger.claims.items():

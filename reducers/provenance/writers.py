@@ -49,6 +49,9 @@ class Writers:
     def opened(self, owner: Owner, initial: dict[str, Any]) -> None:
         self.owners[owner.path], self._initial[owner.path] = owner, initial
 
+    def closed(self, owner: Owner) -> None:
+        pass
+
     def began(self, firing: Firing, status: Progress, detail: str = "") -> None:
         self.firings[firing.occurrence] = firing
 

@@ -4,13 +4,21 @@ from bisect import bisect_right
 from collections.abc import Iterator
 
 from actors.reducers.errors import UsageError
+from actors.reducers.graph.format import Call, Foreach
 from actors.reducers.graph.history import View
 from actors.reducers.graph.values import read, reduce
 from actors.reducers.records import Record
 from actors.reducers.replay.faults import damage
 from actors.reducers.replay.journal import Journal
 from actors.reducers.replay.moment import Change, FieldAt, Moment, StepAt, WaitAt
-from actors.reducers.replay.tracing import Trace, TracedMachine, Write, since_of, version_of
+from actors.reducers.replay.tracing import (
+    SeenWrite,
+    Trace,
+    TracedMachine,
+    Write,
+    since_of,
+    version_of,
+)
 from actors.reducers.runs.events import RunEnded, awaited
 from actors.reducers.runs.replay import DivergenceError, Walk, decode, opening
 from actors.reducers.runs.timeline import retell
@@ -20,15 +28,18 @@ AT_WORK = ("due", "running", "waiting")
 
 
 class Recording:
-    """It walks only as far as it is asked. Raises DivergenceError if event 1 is unsound."""
+    """It walks only as far as it is asked. Raises DivergenceError if event 1 is unsound.
 
-    def __init__(self, journal: Journal) -> None:
+    With `first`, it is quicker and smaller, but must not be asked about any earlier event.
+    """
+
+    def __init__(self, journal: Journal, first: int = 1) -> None:
         records = self.records = journal.records
         self.fault = journal.fault
         if self.fault and self.fault.version == 1:
             raise DivergenceError(records[0].stream, self.fault)
         self.started, self.pinned = opening(records[0])
-        self.trace = Trace()
+        self.trace = Trace(first)
         self.walked = 1
         self._walk = Walk(TracedMachine(self.started, self.pinned, self.trace))
 
@@ -92,7 +103,7 @@ class Recording:
         if wholes := bisect_right(scope.wholes, version, key=version_of):
             view = scope.wholes[wholes - 1].view
             merged = view.head.length
-            for name, write in self._writers(view):
+            for name, write in _writers(view, scope.writes):
                 fields[name] = FieldAt(view.value(name), write.step, write.version)
         reducers = scope.table.schema.reducers
         for write in scope.writes[merged : bisect_right(scope.writes, version, key=version_of)]:
@@ -118,31 +129,40 @@ class Recording:
             elif marks[0].since <= version:
                 yield marks[bisect_right(marks, version, key=since_of) - 1]
 
-    def _writers(self, view: View) -> Iterator[tuple[str, Write]]:
-        unknown, cell = set(view.held), view.head
-        while unknown:
-            for name, _ in cell.contribution.writes:
-                if name in unknown:
-                    unknown.remove(name)
-                    yield name, self.trace.writes[cell.contribution.occurrence]
-            cell = cell.parent
-
     def _status(self, version: int, steps: list[StepAt]) -> RunStatus:
         if isinstance(event := decode(self.records[version - 1].data), RunEnded):
             return event.status
         # A call is as busy as the steps inside it.
-        busy = {it.status for it in steps if it.status in AT_WORK and not self._is_call(it.step)}
+        busy = {it.status for it in steps if it.status in AT_WORK and not self._is_call(it)}
         return "waiting" if busy == {"waiting"} else "running"
 
-    def _is_call(self, step: str) -> bool:
-        return f"{step}/" in self.trace.scopes or f"{step}[0]/" in self.trace.scopes
+    def _is_call(self, step: StepAt) -> bool:
+        vertex = self.pinned.plan.tables[step.graph].vertices.get(step.node)
+        return vertex is not None and isinstance(vertex.node, Call | Foreach)
 
 
-def changes_of(write: Write) -> Iterator[Change]:
+def changes_of(write: SeenWrite) -> Iterator[Change]:
     for name, value in write.writes:
         reducer = write.seen.schema.reducers[name]
         before = write.seen.value(name) if reducer in ("replace", "add") else None
         yield Change(write.version, write.step, name, reducer, value, before)
+
+
+def _writers(view: View, writes: list[Write]) -> Iterator[tuple[str, Write]]:
+    """The last write to each field. `view` has the first of `writes`, in an order of its own."""
+    unknown, cell = set(view.held), view.head
+    earlier = (writes[at] for at in reversed(range(cell.length)))
+    met: dict[str, Write] = {}
+    while unknown:
+        step = cell.contribution.occurrence
+        while step not in met:
+            write = next(earlier)
+            met[write.step] = write
+        for name, _ in cell.contribution.writes:
+            if name in unknown:
+                unknown.remove(name)
+                yield name, met[step]
+        cell = cell.parent
 
 
 def _path(step: str) -> str:

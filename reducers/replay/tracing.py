@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from actors.reducers.graph.format import Step
 from actors.reducers.graph.history import View, Writes
-from actors.reducers.graph.interpreter import Interpreter
+from actors.reducers.graph.interpreter import Dispatch, Interpreter
 from actors.reducers.graph.owners import Firing, Owner
 from actors.reducers.graph.plan import DAG_END, FAILED, MAIN, Table
 from actors.reducers.process import Pinned
@@ -36,6 +36,9 @@ class Write(Struct, gc=False):
     version: int
     step: str
     writes: Writes
+
+
+class SeenWrite(Write, gc=False):
     seen: View  # what the step started from
 
 
@@ -57,14 +60,17 @@ class Scope(Struct, gc=False):
 
 
 class Trace:
-    """Every list is in the order of the events."""
+    """Every list is in the order of the events.
 
-    def __init__(self) -> None:
+    What no moment from `first` on can show is forgotten, which is nearly all of a long run.
+    """
+
+    def __init__(self, first: int) -> None:
+        self.first = first
         self.scopes: dict[str, Scope] = {}  # by path, such as "" or "each#1[0]/"
         self.marks: dict[str, list[StepAt]] = {}  # by occurrence, less its visit
         self.waits: dict[int, WaitStarted] = {}  # by version
-        self.writes: dict[str, Write] = {}  # by occurrence
-        self.in_order: list[Write] = []
+        self.in_order: list[SeenWrite] = []
 
 
 class TracedMachine(RunMachine):
@@ -103,24 +109,35 @@ class TracedMachine(RunMachine):
         version = self._input + len(self._decisions)
         self._trace.scopes[owner.path] = Scope(version, owner.table, initial, [], [])
 
+    def closed(self, owner: Owner) -> None:
+        if self._input + len(self._decisions) < self._trace.first:
+            del self._trace.scopes[owner.path]
+
     def began(self, firing: Firing, status: StepStatus, detail: str = "") -> None:
         if (length := firing.view.head.length) > 1:
             scope = self._trace.scopes[firing.owner.path]
             if length == len(scope.writes):
-                scope.wholes.append(Whole(self._input + len(self._decisions), firing.view))
+                if (version := self._input + len(self._decisions)) <= self._trace.first:
+                    scope.wholes.clear()
+                scope.wholes.append(Whole(version, firing.view))
         self.became(firing, status, detail)
 
     def became(self, firing: Firing, status: StepStatus, detail: str = "") -> None:
         if (node := firing.vertex.node.id) != DAG_END:
             owner, version = firing.owner, self._input + len(self._decisions)
             mark = StepAt(firing.occurrence, owner.table.name, node, status, detail, version)
-            self._trace.marks.setdefault(owner.path + node, []).append(mark)
+            if version <= self._trace.first:
+                self._trace.marks[owner.path + node] = [mark]
+            else:
+                self._trace.marks.setdefault(owner.path + node, []).append(mark)
 
     def wrote(self, firing: Firing, writes: Writes) -> None:
         trace, version = self._trace, self._input + len(self._decisions)
-        write = Write(version, firing.occurrence, writes, firing.view)
-        trace.writes[firing.occurrence] = write
-        trace.in_order.append(write)
+        if version < trace.first:
+            write = Write(version, firing.occurrence, writes)
+        else:
+            write = SeenWrite(version, firing.occurrence, writes, firing.view)
+            trace.in_order.append(write)
         trace.scopes[firing.owner.path].writes.append(write)
 
     def _mark(self, step: str, status: StepStatus, detail: str, said_at: int = 0) -> None:
@@ -133,6 +150,8 @@ class TracedMachine(RunMachine):
         mark = StepAt(step, last.graph, last.node, status, detail, version)
         if said_at and last.since >= said_at:
             insort_left(marks, mark, key=since_of)
+        elif version <= self._trace.first:
+            marks[-1] = mark
         else:
             marks.append(mark)
 
@@ -140,7 +159,7 @@ class TracedMachine(RunMachine):
         self._mark(wait.key, "due", "")
         super()._end_wait(wait)
 
-    def _report(self, step: str, node: Step, settled: Settled) -> None:
+    def _report(self, step: str, node: Step, settled: Settled, dispatch: Dispatch | None) -> None:
         result = settled.result
         if isinstance(result, Finished):
             status: StepStatus = "failed" if result.outcome == FAILED else "succeeded"
@@ -149,4 +168,4 @@ class TracedMachine(RunMachine):
             self._mark(step, "failed", result.message)
         else:
             self._mark(step, "stopped", "")
-        RunMachine._report(self, step, node, settled)
+        RunMachine._report(self, step, node, settled, dispatch)

@@ -61,7 +61,6 @@ class Attempt(Struct, frozen=True):
     conversation: talk.Conversation | None = None
     guard: Guard | None = None  # then `effects/guarded.py` moves it
     receipt: ReceiptTaken | None = None  # whose candidate is yet to be brought in
-    plain: bool = False  # it starts when admitted and settles when finished, so needs no `move`
 
 
 class Admit(Struct, frozen=True):
@@ -83,10 +82,9 @@ Cause = (
 
 
 def begin(step: str, node: Step) -> Attempt:
-    if (kind := type(node.impl)) is Agent:
+    if type(node.impl) is Agent:
         return Attempt(step, node, conversation=talk.Conversation())
-    waits = node.pool or node.retry or kind is Role or (kind is Builtin and only_waits(node))
-    return Attempt(step, node, plain=not waits)
+    return Attempt(step, node)
 
 
 def move(attempt: Attempt, cause: Cause, now_ms: int) -> tuple[Attempt, list[Decision]]:
@@ -101,7 +99,7 @@ def decide(attempt: Attempt, cause: Cause, now_ms: int) -> list[Decision]:
     step, number = attempt.step, attempt.number
     match cause:
         case Admit():
-            return [_wait_before(attempt, now_ms) or AttemptStarted(step, number)]
+            return [wait_before(attempt, now_ms) or AttemptStarted(step, number)]
         case AttemptEnded() if not attempt.dropped:
             wait = wait_after(attempt, cause.result, now_ms)
             return [wait] if wait else []
@@ -121,7 +119,7 @@ def evolve(attempt: Attempt, fact: Cause | Decision, now_ms: int) -> Attempt:
         case Admit():
             return attempt
         case AttemptStarted():
-            return replace(attempt, phase="running", waited_for=None)
+            return running(attempt)
         case AttemptEnded():
             if isinstance(fact.result, Stopped) and not attempt.dropped:
                 if fact.result.lost:
@@ -162,6 +160,10 @@ def evolve(attempt: Attempt, fact: Cause | Decision, now_ms: int) -> Attempt:
     return attempt
 
 
+def running(attempt: Attempt) -> Attempt:
+    return replace(attempt, phase="running", waited_for=None)
+
+
 def is_out(attempt: Attempt) -> bool:
     """Whether an executor has it, or its files are being measured."""
     return attempt.phase in OUT
@@ -190,29 +192,35 @@ def signal_of(node: Step) -> str | None:
     return (impl.signal or node.id) if isinstance(impl, Builtin) and impl.name == "signal" else None
 
 
-def _wait_before(attempt: Attempt, now_ms: int) -> WaitStarted | None:
-    step, node, impl = attempt.step, attempt.node, attempt.node.impl
+def wait_before(attempt: Attempt, now_ms: int) -> WaitStarted | None:
+    node = attempt.node
     if node.pool and attempt.waited_for != "pool":
-        return WaitStarted(step, "pool", name=node.pool)
-    deadline_ms = None if node.timeout is None else now_ms + millis(node.timeout)
-    if isinstance(impl, Role) and not attempt.receipt:
-        return WaitStarted(step, "role", deadline_ms, impl.role)
-    if isinstance(impl, Builtin) and impl.name == "sleep":
-        return WaitStarted(step, "sleep", now_ms + millis(impl.duration or 0))
-    if name := signal_of(node):
-        return WaitStarted(step, "signal", deadline_ms, name)
-    return None
+        return WaitStarted(attempt.step, "pool", name=node.pool)
+    impl = node.impl
+    if type(impl) is Role and not attempt.receipt:
+        return WaitStarted(attempt.step, "role", _deadline_ms(node, now_ms), impl.role)
+    if type(impl) is not Builtin:
+        return None
+    if impl.name == "sleep":
+        return WaitStarted(attempt.step, "sleep", now_ms + millis(impl.duration or 0))
+    name = signal_of(node)
+    return WaitStarted(attempt.step, "signal", _deadline_ms(node, now_ms), name) if name else None
+
+
+def _deadline_ms(node: Step, now_ms: int) -> int | None:
+    return None if node.timeout is None else now_ms + millis(node.timeout)
 
 
 def wait_after(attempt: Attempt, result: Result, now_ms: int) -> WaitStarted | None:
-    step, impl, retry = attempt.step, attempt.node.impl, attempt.node.retry
-    if isinstance(result, Paused) and isinstance(impl, Agent) and attempt.conversation:
-        return talk.wait_for(step, impl, attempt.conversation, result, now_ms)
-    if isinstance(result, Failed) and result.cause in _NOT_RETRIED:
+    node = attempt.node
+    if type(result) is Paused and isinstance(node.impl, Agent) and attempt.conversation:
+        return talk.wait_for(attempt.step, node.impl, attempt.conversation, result, now_ms)
+    retry = node.retry
+    if not retry or attempt.number >= retry.attempts or not is_failure(result):
         return None
-    if retry and attempt.number < retry.attempts and is_failure(result):
-        return WaitStarted(step, "retry", now_ms + _backoff_ms(retry, attempt.number))
-    return None
+    if type(result) is Failed and result.cause in _NOT_RETRIED:
+        return None
+    return WaitStarted(attempt.step, "retry", now_ms + _backoff_ms(retry, attempt.number))
 
 
 def _woken(attempt: Attempt) -> Attempt:

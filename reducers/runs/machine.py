@@ -5,22 +5,28 @@ The machine updates in place and is rebuilt by applying the recorded inputs agai
 
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec.structs import replace
 
 from actors.reducers.durations import millis
-from actors.reducers.evidence.standing import Findings
 from actors.reducers.evidence.terms import refusal, target_of
-from actors.reducers.graph.format import Manifest, Role, Shell, Step
+from actors.reducers.graph.format import Manifest, Shell, Step
 from actors.reducers.graph.interpreter import Dispatch, Halt, Interpreter
-from actors.reducers.graph.owners import Firing
 from actors.reducers.process import Pinned, WorkspaceMode
 from actors.reducers.records import SEMANTICS
 from actors.reducers.runs import asking, talk
 from actors.reducers.runs import attempt as attempts
-from actors.reducers.runs.attempt import OUT, Admit, Attempt, Cause, Drop, Hold
+from actors.reducers.runs.attempt import (
+    OUT,
+    Admit,
+    Attempt,
+    Cause,
+    Drop,
+    Hold,
+    wait_after,
+    wait_before,
+)
 from actors.reducers.runs.effects import guarded
 from actors.reducers.runs.effects.intent import digest_of
 from actors.reducers.runs.effects.ledger import Inheritance
@@ -49,6 +55,7 @@ from actors.reducers.runs.events import (
     WaitEnded,
     WaitStarted,
 )
+from actors.reducers.runs.evidence import RunEvidence
 from actors.reducers.runs.job import (
     Failed,
     Failure,
@@ -61,11 +68,7 @@ from actors.reducers.runs.job import (
     Talk,
     Usage,
 )
-from actors.reducers.runs.proofs import Proof, place_of, proofs_of
-
-if TYPE_CHECKING:
-    from actors.reducers.evidence.ledger import Ledger
-    from actors.reducers.evidence.releasing import Releases
+from actors.reducers.runs.proofs import Proof, proofs_of
 
 SETUP = "$setup"
 _ADMIT = Admit()
@@ -103,10 +106,9 @@ class RunMachine:
         self.hands_on = bool(started.kept)  # a person may have edited the workspace since then
         self.queued: dict[str, str] = {}  # the waits for a role, and the revision given to each
         self.proofs: list[Proof] = []  # kept only if it is admitted
-        self.findings = Findings(pinned.process.document)
         self._graph = graph or Interpreter(pinned.plan, started.input)
+        self.evidence = RunEvidence(pinned.process.document, self._graph, started.order)
         self._dispatches: dict[str, Dispatch] = {}
-        self._made: dict[str, object] = {}  # the latest writes of each step that builds
         self._failures: dict[str, Failure] = {}
         self._due: OrderedDict[str, None] = OrderedDict()
         self._history = history
@@ -126,18 +128,6 @@ class RunMachine:
         self._now_ms = 0
         self._meet_demands()
 
-    @cached_property
-    def ledger(self) -> "Ledger":
-        from actors.reducers.evidence.ledger import Ledger
-
-        return Ledger()
-
-    @cached_property
-    def releases(self) -> "Releases":
-        from actors.reducers.evidence.releasing import Releases
-
-        return Releases()
-
     @property
     def wants_slot(self) -> bool:
         idle = not (self.active or self.suspended or self.ended)
@@ -155,7 +145,7 @@ class RunMachine:
         """The commit of its files as last seen; with no worktree, a digest of what it built."""
         if self.started.workspace == "worktree":
             return self.snapshot or self.started.base or ""
-        return digest_of(self._made)
+        return digest_of(self.evidence.made)
 
     @property
     def time_left_ms(self) -> int | None:
@@ -184,7 +174,7 @@ class RunMachine:
             self.active = False
             self.ended = RunEnded(
                 result.status, result.outcome, result.state, result.errors, self.snapshot,
-                self.findings.open(),
+                self.evidence.findings.open(),
             )  # fmt: skip
             decisions.append(self.ended)
         elif not self.out and (self.active or isinstance(cause, _ENDS_A_WAIT)):
@@ -220,13 +210,14 @@ class RunMachine:
             generation=started.generation,
             target=target_of(attempt.node, state, started.order) if authorized else "",
         )  # fmt: skip
+        evidence = self.evidence
         if type(job.node.impl) is Manifest:
-            dossier = self.releases.dossier(started, self.snapshot, self.findings.open())
+            dossier = evidence.releases.dossier(started, self.snapshot, evidence.findings.open())
             job = replace(job, dossier=dossier)
         elif job.node.release:
             sends = attempt.guard and not attempt.guard.checking  # a check may clear a finding
-            findings = self.findings.open() if sends else None
-            job = replace(job, handover=self.releases.handover(job.node, state, findings))
+            findings = evidence.findings.open() if sends else None
+            job = replace(job, handover=evidence.releases.handover(job.node, state, findings))
         if (job.node.junit or job.node.if_changed) and in_worktree and started.base:
             origin = Origin(started.against or started.base, self.process.setup, self.process.copy)
             job = replace(job, origin=origin)
@@ -248,22 +239,7 @@ class RunMachine:
     def _take(self, cause: Input) -> bool:
         match cause:
             case AttemptEnded():
-                attempt = self.attempts.get(cause.step)
-                if not (attempt and attempt.phase in OUT and attempt.number == cause.attempt):
-                    return False
-                self.snapshot = cause.snapshot or self.snapshot
-                if cause.scratch is not None:
-                    self.scratch = cause.scratch
-                if attempt.plain and type(cause.result) is Finished:
-                    self.out -= 1
-                    self._settle(attempt, cause.result)
-                    return True
-                if isinstance(cause.result, Stopped):
-                    self.half_done = True
-                    self._spoiled |= (
-                        bool(cause.result.lost) and self.started.workspace == "worktree"
-                    )
-                self._tell(cause.step, cause)
+                return self._end_attempt(cause)
             case RunActivated():
                 if not self.wants_slot:
                     return False
@@ -330,6 +306,25 @@ class RunMachine:
                 self._stop(self._graph.abort(cause.code, cause.message))
         return True
 
+    def _end_attempt(self, ended: AttemptEnded) -> bool:
+        attempt, result = self.attempts.get(ended.step), ended.result
+        if not (attempt and attempt.phase in OUT and attempt.number == ended.attempt):
+            return False
+        self.snapshot = ended.snapshot or self.snapshot
+        if ended.scratch is not None:
+            self.scratch = ended.scratch
+        if type(result) is Finished and not (
+            attempt.guard or attempt.conversation or wait_after(attempt, result, self._now_ms)
+        ):
+            self.out -= 1
+            self._settle(attempt, result)
+            return True
+        if isinstance(result, Stopped):
+            self.half_done = True
+            self._spoiled |= bool(result.lost) and self.started.workspace == "worktree"
+        self._tell(ended.step, ended)
+        return True
+
     def _activate(self, fresh: bool) -> None:
         self.active, self.half_done, self.hands_on = True, False, False
         self._spoiled = False
@@ -354,22 +349,21 @@ class RunMachine:
             if type(demand) is not Dispatch:
                 if step in self.attempts:
                     self._tell(step, Drop())
-            elif step in self._kept:
-                self._enter_evidence(demand, self._kept[step].result)
-                self._report(step, demand.node, self._kept[step])
-            elif demand.node.contract and (
-                failure := refusal(demand.node, demand.state(), self.started.order)
-            ):
-                self._report(step, demand.node, Settled(failure))
+                continue
+            node = demand.node
+            if step in self._kept:
+                self._report(step, node, self._kept[step], demand)
+            elif node.contract and (failure := refusal(node, demand.state(), self.started.order)):
+                self._report(step, node, Settled(failure), None)
             else:
                 self._dispatches[step] = demand
-                attempt = self.attempts[step] = (
-                    guarded.begin(step, demand.node, demand.state(), self.started, self._inherited)
-                    if guarded.is_guarded(demand.node)
-                    else attempts.begin(step, demand.node)
+                self.attempts[step] = (
+                    guarded.begin(step, node, demand.state(), self.started, self._inherited)
+                    if guarded.is_guarded(node)
+                    else attempts.begin(step, node)
                 )
                 self._due[step] = None
-                if not attempt.plain and attempts.only_waits(demand.node):
+                if attempts.only_waits(node):
                     self._due.move_to_end(step, last=False)  # max_parallel does not hold it back
 
     def _admit(self) -> None:
@@ -383,15 +377,15 @@ class RunMachine:
             attempt = self.attempts[step]
             if most and self.out >= most and not attempts.only_waits(attempt.node):
                 return
-            if attempt.plain:
+            if attempt.guard or attempt.conversation or wait_before(attempt, self._now_ms):
+                held = attempt.conversation and not self._cast.admits(step, attempt.node)
+                self._tell(step, Hold() if held else _ADMIT)
+                self._meet_demands()  # a signal that came early settles its step at once
+            else:
                 del self._due[step]
                 self.out += 1
-                self.attempts[step] = replace(attempt, phase="running")
+                self.attempts[step] = attempts.running(attempt)
                 self._decisions.append(AttemptStarted(step, attempt.number))
-                continue
-            held = attempt.conversation and not self._cast.admits(step, attempt.node)
-            self._tell(step, Hold() if held else _ADMIT)
-            self._meet_demands()  # a signal that came early settles its step at once
 
     def _expire(self, signal: str) -> None:
         """A timeout may have passed while no engine ran."""
@@ -411,6 +405,7 @@ class RunMachine:
             self._tell(step, cause)
 
     def _tell(self, step: str, cause: Cause) -> None:
+        """Any move of an attempt. A start or a finish that nothing holds up goes without it."""
         before = self.attempts[step]
         move = guarded.move if before.guard else attempts.move
         after, decisions = move(before, cause, self._now_ms)
@@ -454,46 +449,21 @@ class RunMachine:
     def _settle(self, attempt: Attempt, result: Result) -> None:
         step = attempt.step
         del self.attempts[step]
-        if dispatch := self._dispatches.pop(step, None):
-            self._enter_evidence(dispatch, result)
+        settled = Settled(result, attempt.number)
+        self._report(step, attempt.node, settled, self._dispatches.pop(step, None))
         if self.started.admitted:
             self.proofs += proofs_of(step, attempt.node, result, self.revision)
-        self._report(step, attempt.node, Settled(result, attempt.number))
         if attempt.conversation and (heir := self._cast.leave(step, attempt.number)):
             self._tell(heir, WaitEnded(heir))
 
-    def _enter_evidence(self, dispatch: Dispatch, result: Result) -> None:
-        step, node = dispatch.occurrence, dispatch.node
-        if (
-            node.stage
-            or node.release
-            or node.contract
-            or node.junit
-            or getattr(result, "evidence", None)
-        ):
-            self.releases.take(dispatch, result, self.started.order)
-        builds = node.stage == "built" or (type(node.impl) is Role and node.impl.duty == "build")
-        if builds and type(result) is Finished:
-            self._made[place_of(step)] = result.writes
-        if type(result) is Finished and result.evidence and self._accepted(step, result):
-            self.ledger.take(step, result.evidence, dispatch.state(), result.writes)
-
-    def _accepted(self, step: str, result: Result) -> Firing | None:
-        if type(result) is not Finished:
-            return None
-        return self._graph.accepting(step, result.outcome, result.writes)
-
-    def _report(self, step: str, node: Step, settled: Settled) -> None:
+    def _report(self, step: str, node: Step, settled: Settled, dispatch: Dispatch | None) -> None:
         result = settled.result
+        self.evidence.take(step, node, result, dispatch)
         outcome, writes, message = attempts.report(node, result)
         if type(result) is Failed or (outcome == "failed" and type(result) is Finished):
             self._failures[step] = Failure(step, settled.attempt, result.exit_code, settled.run)
-        if isinstance(result, Finished) and result.said:
+        if type(result) is Finished and result.said:
             self.said = result.said
-        if self.findings.any or node.contract or type(result) is not Finished or result.evidence:
-            cites = type(result) is Finished and result.evidence
-            unsupported = self.ledger.findings.get(step, ()) if cites else ()
-            self.findings.take(step, node, result, unsupported, self._accepted(step, result))
         if self._history is not None:
             self._history[step] = node, settled
         if step != self._setup:

@@ -7,7 +7,8 @@ import pytest
 
 from actors.reducers.process import Process, pin
 from actors.reducers.records import seal
-from actors.reducers.replay.recording import AT_WORK
+from actors.reducers.replay.journal import Journal
+from actors.reducers.replay.recording import AT_WORK, Recording
 from actors.reducers.runs.events import (
     AttemptEnded,
     RunActivated,
@@ -82,3 +83,22 @@ def test_moments_agree_with_the_machine(seeds):
         assert not [it for it in at.steps if it.status in AT_WORK], seed
         if machine.ended.state:
             assert {name: it.value for name, it in at.state.items()} == machine.ended.state, seed
+
+
+@pytest.mark.slow
+def test_forgetting_what_came_before_changes_no_moment():
+    for seed in range(100):
+        rng = random.Random(seed)
+        machine = new_run("R-1", generated(rng), "owner", "none")
+        events = [machine.started]
+        while not machine.ended:
+            cause = next_input(machine, rng)
+            if (decisions := machine.apply(cause, 0)) is not None:
+                events += [cause, *decisions]
+        journal = Journal("R-1", seal("run/R-1", None, events, 0), None)
+        whole = Recording(journal)
+        for version in rng.sample(range(1, len(events) + 1), min(len(events), 20)):
+            forgetful = Recording(journal, first=version)
+            assert forgetful.moment(version) == whole.moment(version), (seed, version)
+            forgetful.walk_to_end()
+            assert forgetful.moment(version) == whole.moment(version), (seed, version)

@@ -30,7 +30,7 @@ def describe(
     source = [f"Order {order.id}", order.path, f"process {run.process.name}", run.started.run]
     cost = (f"${spent.usd:.2f}, " if spent.usd else "") + f"{spent.tokens:,} tokens"
     parts = [
-        *block("Not releasable: open findings", listed(run.findings.open(), _MOST_STEPS)),
+        *block("Not releasable: open findings", listed(run.evidence.findings.open(), _MOST_STEPS)),
         *block("Goal", [goal[1] if goal else order.body.strip() or order.title]),
         *block("The agent's last message", [run.said]),
         *block("What ran", [", ".join(filter(None, source)), *_steps(history)]),

@@ -67,7 +67,7 @@ async def test_a_bad_grade_is_rolled_back_and_reapplied_each_under_its_own_grant
     assert project.lines("live") == ["old"]
     work = await shop.kernel.work("T-1")
     assert [it for it in ("built", "deployed", "effective") if reached(work, it)] == ["built"]
-    assert [it.stage for it in (await shop.run()).releases.receipts] == ["built"]
+    assert [it.stage for it in (await shop.run()).evidence.releases.receipts] == ["built"]
 
     await shop.work("dee", "reapply")
     assert project.lines("did") == ["deploy", "rollback"]
