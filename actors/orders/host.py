@@ -38,7 +38,7 @@ _PATIENCE_MS = 30_000
 # How long new orders wait for interrupted ones to take their slots back.
 _HEAD_START_S = 5
 # After a restart every unfinished order is nudged. They take turns, which bounds the memory.
-_MOST_NUDGED = 128
+_MOST_NUDGED = 64
 
 
 @dataclass
