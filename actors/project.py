@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from actors.ports.artifacts import Artifacts
 from actors.ports.clock import Clock, Ids
-from actors.ports.coordination import Coordination, SharedCoordination
+from actors.ports.coordination import Coordination, SharedCoordination, Stowage
 from actors.ports.corpus import OrderSource
 from actors.ports.definitions import Definitions
 from actors.ports.executor import Executor, Outputs
@@ -17,7 +17,7 @@ from actors.ports.presence import Presence
 from actors.ports.spans import SpanSink
 from actors.ports.storage import Storage
 from actors.ports.workers import Parcels
-from actors.ports.workspaces import Reviews, Workspaces
+from actors.ports.workspaces import Reviews, ScratchCopies, Workspaces
 from actors.reducers.errors import UsageError
 from actors.reducers.masking import Masks
 from actors.reducers.peers.machines import machine_of
@@ -51,6 +51,8 @@ class Backlog:
     fetch: Callable[[], Awaitable[None]] | None = None  # brings a remote corpus up to date
     branches: Reviews | None = None  # local ones, if `reviews` is a forge
     shared: SharedCoordination | None = None  # `coordination` itself, if it is on a remote
+    stowage: Stowage | None = None  # for what travels with those leases
+    publishes_outputs: bool = False  # all artifacts do
     before_peers: Coordination | None = None  # the clone's own leases, once it shares others
     # Why a snapshot must stay on this machine, given its base; or "".
     unfit: Callable[[str, str], Awaitable[str]] = _fit
@@ -97,6 +99,7 @@ class Project:
     seat_files: "Callable[[], SeatFiles] | None" = None  # what its seats are given, and send
     actors: tuple[SystemActor, ...] = ()
     parcels: Parcels | None = None  # if other machines share the log
+    scratch_copies: ScratchCopies | None = None  # if other machines may take its runs over
     release_memory: Callable[[], Awaitable[None]] | None = None  # to the system, what it can spare
     store: str = ""  # the folder of its log
     folder: str = ""  # where the caller is, relative to the root

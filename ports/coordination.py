@@ -1,6 +1,6 @@
 """Compare-and-swap on single keys, which is all that leases need."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol
 
 from msgspec import Struct
@@ -78,3 +78,16 @@ class SharedCoordination(Coordination, Protocol):
 
     async def cargo(self, key: str, value: bytes) -> Cargo | None:
         """What travels with `value`, or None if the key holds something else by now."""
+
+
+class Stowage(Protocol):
+    """Artifacts as a revision of a cargo, and back. The copy of a scratch folder is one."""
+
+    async def stow(self, digests: Sequence[str]) -> str:
+        """A revision that holds them, but for any that is missing or holds a secret."""
+
+    async def unload(self, commit: str) -> None:
+        """Store the artifacts of such a revision on this machine, if it is here."""
+
+    async def recover(self, paths: Mapping[str, str], snapshot: str, scratch_copy: str) -> None:
+        """Store each artifact, by digest, whose bytes either of those has at its path."""

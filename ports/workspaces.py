@@ -5,13 +5,16 @@ Each is idempotent, and safe to call again after a crash in the middle of it.
 """
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from msgspec import Struct
 
 from actors.ports.corpus import Deferred, Moved, Written
 from actors.reducers.orders.feedback import Standing
 from actors.reducers.orders.lease import Change, Tips
+
+if TYPE_CHECKING:
+    from actors.reducers.runs.events import ScratchCopy
 
 
 class Place(Struct, frozen=True, gc=False):
@@ -49,7 +52,10 @@ class Workspaces(Protocol):
         """An empty folder that needs no repository, or the one made before."""
 
     async def scratch_mark(self, place: Place) -> int:
-        """0 if the scratch folder is empty or gone; else what tells it from another host's."""
+        """What tells the scratch folder from another host's.
+
+        0 if it is gone, or is empty and has no part in a copy.
+        """
 
     async def worktree(self, place: Place, at: str, copy: Sequence[str], *, reset: bool) -> Opened:
         """A worktree that holds `at`, which is a revision or a snapshot.
@@ -93,6 +99,16 @@ class Workspaces(Protocol):
 
         If the work can't be saved, raise and leave the workspace.
         """
+
+
+class ScratchCopies(Protocol):
+    """How a scratch folder follows its run to another host."""
+
+    async def take(self, place: Place, last: "ScratchCopy | None") -> "ScratchCopy":
+        """Durably store the folder as it is now, or say why its files must stay on this host."""
+
+    async def restore(self, place: Place, digest: str) -> None:
+        """Replace the folder with the files of that copy, and give it a new mark."""
 
 
 class Reviews(Protocol):

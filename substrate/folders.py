@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import unquote
@@ -14,7 +14,9 @@ from actors.ports.workspaces import Combined, Committed, Conflict, Opened, Place
 from actors.reducers.errors import ActorsError, UnavailableError, UsageError
 from actors.reducers.names import safe_name
 from actors.reducers.orders.lease import Change
+from actors.substrate.git.locks import write_durably
 
+_MARKS = 2**52  # exact in any reader of JSON
 _FOLDER = re.compile(r"(?!\.)([\w.=+-]*)@([0-9]+)", re.ASCII)
 _NO_REPOSITORY = (
     "This process works in a git worktree, and the project is not in a git repository. "
@@ -31,12 +33,28 @@ class Folders:
             return Opened(self.folder(place), fresh=self.make(place))
 
     async def scratch_mark(self, place: Place) -> int:
-        """Its inode, which outlasts a new host name, and a move within the disk."""
+        """The one that it was given. Until then its inode, if it holds anything."""
         folder = self.folder(place)
         with self._plain_errors(), suppress(FileNotFoundError), os.scandir(folder) as entries:
+            with suppress(FileNotFoundError), open(self._mark_file(place), "rb") as file:
+                return int(file.read())
             if any(entries):
-                return os.stat(folder).st_ino % 2**52 + 1  # exact in any reader of JSON
+                return os.stat(folder).st_ino % _MARKS + 1
         return 0
+
+    def keep_mark(self, place: Place) -> None:
+        """Give it a mark that outlasts its files, and that no other host has by chance."""
+        if not os.path.exists(self._mark_file(place)):
+            self._mark_anew(place)
+
+    def refill(self, place: Place, fill: Callable[[str], None]) -> None:
+        """Make the scratch folder anew. The mark changes first, so half of one passes for none."""
+        with self._plain_errors():
+            self.make(place)
+            self._mark_anew(place)
+            remove_tree(Path(self.folder(place)))
+            self.make(place)
+            fill(self.folder(place))
 
     async def worktree(self, place: Place, at: str, copy: Sequence[str], *, reset: bool) -> Opened:
         raise UsageError(_NO_REPOSITORY)
@@ -69,6 +87,8 @@ class Folders:
 
     async def discard(self, place: Place) -> str | None:
         with self._plain_errors():
+            with suppress(FileNotFoundError):
+                os.unlink(self._mark_file(place))
             try:
                 os.rmdir(self.folder(place))
             except FileNotFoundError:
@@ -91,6 +111,13 @@ class Folders:
             self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
             return self.make(place)
         return True
+
+    def _mark_anew(self, place: Place) -> None:
+        mark = int.from_bytes(os.urandom(8)) % _MARKS + 1
+        write_durably(Path(self._mark_file(place)), b"%d" % mark)
+
+    def _mark_file(self, place: Place) -> str:
+        return f"{self._home}/.{name_of(place)}.mark"
 
     def _names(self) -> set[str]:
         return names_in(self._home)

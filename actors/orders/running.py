@@ -69,11 +69,11 @@ async def attend(desk: Desk, lease: Lease, over: RunOver | None) -> None:
         if not isinstance(over.how, CustodyLostError | SuspendedError):
             return await desk.park(lease, f"Its run can't go on: {over.how}", failed=True)
     if services.lookout:
-        from actors.orders.peers import duties
+        from actors.orders.peers import arrivals, duties
 
         if runs.suspending and lease.run not in runs.tickets:
             return await duties.release(desk, lease)
-        if lease.run not in runs.tickets and (reason := await duties.missing_work(desk, lease)):
+        if lease.run not in runs.tickets and (reason := await arrivals.missing_work(desk, lease)):
             return await _give_up(desk, lease, reason)
     if lease.run not in runs.tickets and not runs.suspending:
         if not await services.project.log.last(f"run/{lease.run}"):
@@ -182,9 +182,9 @@ async def kept_for(desk: Desk, resume: Resume) -> dict[str, Any]:
     if old.admitted and not desk.services.project.gate:
         raise RefusedError(NO_TEAM)
     if desk.services.lookout:
-        from actors.orders.peers.duties import missing_artifact
+        from actors.orders.peers.arrivals import missing_results
 
-        if reason := await missing_artifact(desk.services.project, kept.results.values()):
+        if reason := await missing_results(desk, records, kept.results):
             raise RefusedError(reason)
     return {"kept": kept, "base": old.base, "against": old.against}
 

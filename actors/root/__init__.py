@@ -18,7 +18,7 @@ from actors.reducers.errors import InvalidError, Problem, UsageError
 from actors.reducers.masking import Masks
 from actors.reducers.process import Pinned
 from actors.reducers.runs.job import Failed, Job
-from actors.root.git import git_ports
+from actors.root.git import git_ports, with_stowage
 from actors.root.hosting import join
 from actors.root.stores import embedded_backlog
 from actors.sdlc.recipes import RECIPES
@@ -151,10 +151,10 @@ async def open_project(
         )
         if database:
             project = on_fleet(project, database, config, repository, home)
-        if project.shared:
+        if project.shared and repository:
             from actors.peers.presence import as_peer
 
-            project = as_peer(project)
+            project = as_peer(with_stowage(project, repository, home, config))
         if config.engine.runner == "temporal" and not as_seat:
             from actors.root.workers import with_workers
 

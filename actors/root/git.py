@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from actors.ports.workspaces import Workspaces
-from actors.project import Backlog
+from actors.project import Backlog, Project
 from actors.reducers.config import Config
 from actors.reducers.errors import ActorsError, Problem
 from actors.reducers.peers.pace import heartbeat_s
+from actors.substrate.artifacts import FileArtifacts
+from actors.substrate.folders import Folders
 from actors.substrate.secrets import Secrets
 from actors.substrate.system import SystemClock
 
@@ -41,6 +43,20 @@ def git_ports(
         target = forge.target if forge else _target(repository, config)
         backlog = _among_peers(replace(backlog, unfit=worktrees.unfit), target, config)
     return worktrees, backlog
+
+
+def with_stowage(peer: Project, repository: "Repository", home: Path, config: Config) -> Project:
+    """The peer, with what lets scratch folders and artifacts travel with its leases."""
+    from actors.reducers.peers.outputs import MOST_BYTES
+    from actors.substrate.git.remote.stowage import GitStowage, require_nothing_ignored
+    from actors.substrate.scratch.copies import ArtifactCopies
+
+    artifacts, everything = FileArtifacts(Path(peer.store)), config.coordination.publish_outputs
+    stowage = GitStowage(repository, artifacts, peer.masks)
+    screen = None if everything else partial(require_nothing_ignored, repository)
+    copies = ArtifactCopies(Folders(home), artifacts, stowage.keep, peer.masks, MOST_BYTES, screen)
+    backlog = replace(peer.require_backlog(), stowage=stowage, publishes_outputs=everything)
+    return replace(peer, backlog=backlog, scratch_copies=copies)
 
 
 async def remote_problems(repository: "Repository", config: Config) -> list[Problem]:

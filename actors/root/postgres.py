@@ -18,10 +18,12 @@ from actors.reducers.errors import Problem, RefusedError
 from actors.runtime.diagnostics import warn
 from actors.substrate.artifacts import FileArtifacts
 from actors.substrate.embedded import NoReviews
+from actors.substrate.folders import Folders
 from actors.substrate.postgres.address import address_of
 from actors.substrate.postgres.coordination import PostgresKeys
 from actors.substrate.postgres.copying import Copied, copy, require_copied
 from actors.substrate.postgres.database import Database, open_database
+from actors.substrate.postgres.files import MOST_BYTES
 from actors.substrate.postgres.files.artifacts import ArtifactCarrier, SharedArtifacts
 from actors.substrate.postgres.health import examine
 from actors.substrate.postgres.log import PostgresLog
@@ -30,6 +32,7 @@ from actors.substrate.postgres.orders import PostgresOrders
 from actors.substrate.postgres.parcels import PostgresParcels
 from actors.substrate.postgres.presence import Fleet
 from actors.substrate.postgres.tables import PostgresTables
+from actors.substrate.scratch.copies import ArtifactCopies
 
 if TYPE_CHECKING:
     from actors.substrate.git.repository import Repository
@@ -86,6 +89,9 @@ def on_fleet(
         artifacts=artifacts,
         storage=storage,
         parcels=PostgresParcels(database),
+        scratch_copies=ArtifactCopies(
+            Folders(home), artifacts, artifacts.keep, local.masks, MOST_BYTES
+        ),
     )
     keys = PostgresKeys(database)
     if config.orders.source == "embedded":

@@ -1,7 +1,6 @@
 """One activation of a run: apply the messages, append what they caused, and only then act."""
 
 import asyncio
-import os
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from actors.ports.executor import Stop
-from actors.ports.workspaces import Opened, Place
+from actors.ports.workspaces import Place
 from actors.project import Project
 from actors.reducers.errors import ActorsError, RefusedError, UnavailableError
 from actors.reducers.graph.format import Agent
@@ -44,6 +43,7 @@ from actors.runs.agents import Agents, Start
 from actors.runs.effects import executor_of, with_earlier_effects
 from actors.runs.pools import Pools
 from actors.runs.slots import Slots
+from actors.runs.workspace import Scratch, copy_scratch, open_workspace
 from actors.runtime.journal import Journal
 from actors.runtime.mailbox import Mailbox
 from actors.runtime.timers import Timers
@@ -256,7 +256,7 @@ class RunActor:
         if self._machine.started.workspace == "worktree" and any(map(_has_result, messages)):
             snapshot = await self._snapshot()
         elif self._can_move and any(map(_has_result, messages)):
-            scratch = await self._scratch_mark()
+            scratch = await self._scratch()
         for message in messages:
             if isinstance(message, Abandon):
                 raise CustodyLostError(f"The lease of {self._ticket.run} was lost.")
@@ -266,9 +266,8 @@ class RunActor:
                 continue
             if snapshot and isinstance(message, AttemptEnded) and _has_result(message):
                 message = replace(message, snapshot=snapshot)
-            elif scratch is not None and isinstance(message, AttemptEnded):
-                if scratch != self._machine.scratch:
-                    message = replace(message, scratch=scratch)
+            elif scratch and isinstance(message, AttemptEnded):
+                message = scratch.added_to(message, self._machine)
             elif isinstance(message, BytesWanted):
                 message = await self._measure(message.step)
             self._apply(message)
@@ -308,12 +307,12 @@ class RunActor:
             self._abort(error)
             return None
 
-    async def _scratch_mark(self) -> int | None:
+    async def _scratch(self) -> Scratch | None:
         if self._machine.started.workspace != "none":
             return None
         try:
             return await patiently(
-                partial(self._project.workspaces.scratch_mark, self._ticket.place)
+                partial(copy_scratch, self._project, self._ticket.place, self._machine)
             )
         except ActorsError as error:
             self._abort(error)
@@ -332,7 +331,7 @@ class RunActor:
         if not self._machine.wants_slot:
             return
         try:
-            opened = await self._open_workspace()
+            opened, mark = await open_workspace(self._project, self._ticket.place, self._machine)
         except UnavailableError:
             raise
         except ActorsError as error:
@@ -342,26 +341,7 @@ class RunActor:
         snapshot = await self._snapshot() if edited else None
         await self._receive()
         self._counted_s = asyncio.get_running_loop().time()
-        self._apply(RunActivated(opened.fresh, snapshot))
-
-    async def _open_workspace(self) -> Opened:
-        machine, workspaces, place = self._machine, self._project.workspaces, self._ticket.place
-        match machine.started.workspace:
-            case "checkout":
-                folder = os.path.join(self._project.root, machine.started.folder)
-                return Opened(folder.rstrip("/") or "/", fresh=False)
-            case "none":
-                if machine.scratch and machine.scratch != await workspaces.scratch_mark(place):
-                    order = machine.started.order
-                    raise ActorsError(
-                        "The files that its earlier steps left in its scratch folder are not on "
-                        "this host, and scratch folders do not pass between hosts. Run it from "
-                        f"the start: `actors retry {order.id if order else machine.started.run}`."
-                    )
-                return await workspaces.scratch(place)
-        at = machine.snapshot or machine.started.base
-        assert at
-        return await workspaces.worktree(place, at, machine.process.copy, reset=machine.needs_reset)
+        self._apply(RunActivated(opened.fresh, snapshot, mark))
 
     def _apply(self, message: Input) -> None:
         if not self._unwritten:

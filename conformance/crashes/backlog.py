@@ -3,6 +3,7 @@
 $OUT/record   `<order> <step> <fence> began|overlaps|ended`, and the killer's `... 0 logged`
 $OUT/sent     `<order> <key>`, for each request to the provider that acts on all of them
 $OUT/keys/    a file of that name, for each key that the idempotent provider has seen
+$OUT/lacking  `<order>`, for each step that missed the file of the one before it
 """
 
 import random
@@ -39,6 +40,11 @@ sleep 0.02
 note ended
 """
 
+_CHECK = """\
+grep -qx first "$ACTORS_ORDER.txt" && grep -qxF . "$ACTORS_ORDER.txt" ||
+  echo "$ACTORS_ORDER" >> "$OUT/lacking"
+"""
+
 _CONFIG = f"""\
 [engine]
 jobs = 3
@@ -54,7 +60,7 @@ steps.second = {{ run = '. "$OUT/edit"', needs = "first" }}
 [process.scratch]
 workspace = "none"
 steps.first = {{ run = '. "$OUT/edit"' }}
-steps.second = {{ run = '. "$OUT/edit"', needs = "first" }}
+steps.second = {{ run = '. "$OUT/check"; . "$OUT/edit"', needs = "first" }}
 
 [process.reconciled]
 merge = "auto"
@@ -97,6 +103,7 @@ def leave_backlog(project: Project, chance: random.Random, size: int) -> list[Pl
         project.order(order.id, kind=order.kind, depends_on=list(needs))
     for action in ("edit", "send", "put"):
         (project.outside / action).write_text(f"set -- {action}\n{_STEP}")
+    (project.outside / "check").write_text(_CHECK)
     for name in ("locks", "keys"):
         (project.outside / name).mkdir()
     (project.outside / "sent").touch()

@@ -19,6 +19,7 @@ from actors.reducers.scopes.locking import Roster
 from actors.runs import effects
 from actors.substrate import home
 from actors.substrate.git import history, refs, worktree
+from actors.substrate.scratch import copies
 from actors.substrate.sqlite import coordination, log, orders
 from conformance.formats.description import describe
 
@@ -34,6 +35,7 @@ VALUES = {
     "an embedded order": Order,
     "a journal's header": journal._Header,
     "a journal's line": journal._Line,
+    "the copy of a scratch folder": copies.Contents,
     "a worktree's record": worktree.Record,
     "the claim on a folder of workspaces": home._Claim,
 }

@@ -41,7 +41,7 @@ PLANTED = {
     ),
     "skip-worktree-reset": Bug(
         "steps once",
-        "actors.runs.actor:RunActor._open_workspace",
+        "actors.runs.workspace:open_workspace",
         "reset=machine.needs_reset",
         "reset=False",
     ),

@@ -22,6 +22,8 @@ class Work(Struct, frozen=True, omit_defaults=True):
 
     revisions: tuple[str, ...] = ()
     withheld: str = ""
+    artifacts: tuple[str, ...] = ()  # by digest
+    stowed: str = ""  # the commit that holds those
 
 
 class Manifest(Struct, frozen=True, omit_defaults=True):
@@ -68,7 +70,8 @@ def withholding(manifest: Manifest, why: str) -> Manifest:
 
 def revisions_of(manifest: Manifest, lease: Lease) -> tuple[str, ...]:
     """A delivery can be finished anywhere, and an errand begun."""
-    found = [id for work in manifest.work.values() if not work.withheld for id in work.revisions]
+    works = (it for it in manifest.work.values() if not it.withheld)
+    found = [id for work in works for id in (*work.revisions, work.stowed) if id]
     if lease.phase == "delivering" and lease.change:
         found.append(lease.change.head)
     if lease.errand:

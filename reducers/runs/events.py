@@ -46,6 +46,13 @@ class Settled(Struct, frozen=True, omit_defaults=True):
     run: str | None = None
 
 
+class ScratchCopy(Struct, frozen=True, omit_defaults=True):
+    """The artifact that holds a scratch folder's files; or why they stay on their host."""
+
+    digest: str = ""
+    withheld: str = ""
+
+
 class Kept(Struct, frozen=True, omit_defaults=True):
     """What a run takes over from an earlier one: results by step, and the files."""
 
@@ -53,6 +60,7 @@ class Kept(Struct, frozen=True, omit_defaults=True):
     results: dict[str, Settled]
     snapshot: str | None = None
     scratch: int = 0
+    scratch_copy: ScratchCopy | None = None
 
 
 class RunStarted(Event, frozen=True):
@@ -111,6 +119,7 @@ class RunActivated(Event, frozen=True):
 
     fresh: bool = False
     snapshot: str | None = None  # if a person may have edited the files
+    scratch: int | None = None  # its new mark, if the folder was made from a copy
 
 
 class RunSuspended(Event, frozen=True):
@@ -132,6 +141,7 @@ class AttemptEnded(Event, frozen=True):
     result: Result
     snapshot: str | None = None
     scratch: int | None = None  # `Workspaces.scratch_mark`, if it changed and the run can move
+    scratch_copy: ScratchCopy | None = None  # likewise
 
 
 class WaitEnded(Event, frozen=True):

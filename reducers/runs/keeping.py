@@ -57,7 +57,8 @@ def keep(
         raise _redefined(f"The way to {step}", run)
     if results:
         _require_same_start(old.process, pinned.process, run)
-    return old.started, Kept(run, results, old.snapshot, old.scratch if results else 0)
+    scratch = (old.scratch, old.scratch_copy) if results else (0, None)
+    return old.started, Kept(run, results, old.snapshot, *scratch)
 
 
 def _walk(plan: Plan, input: dict[str, Any], results: Mapping[str, Settled]) -> dict[str, Step]:

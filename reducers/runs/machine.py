@@ -99,6 +99,7 @@ class RunMachine:
         self.out = 0  # attempts that an executor has
         self.snapshot = started.kept.snapshot if started.kept else None
         self.scratch = started.kept.scratch if started.kept else 0  # marks a folder with files
+        self.scratch_copy = started.kept.scratch_copy if started.kept else None
         self.spent_ms = 0
         self.said = ""  # the end of the last message of an agent
         self.signalled: set[str] = set()  # the keys of the signals and answers that it took
@@ -244,6 +245,7 @@ class RunMachine:
                 if not self.wants_slot:
                     return False
                 self.snapshot = cause.snapshot or self.snapshot
+                self.scratch = cause.scratch or self.scratch
                 self._activate(cause.fresh)
             case WaitEnded():
                 wait = self.waits.get(cause.key)
@@ -313,6 +315,7 @@ class RunMachine:
         self.snapshot = ended.snapshot or self.snapshot
         if ended.scratch is not None:
             self.scratch = ended.scratch
+        self.scratch_copy = ended.scratch_copy or self.scratch_copy
         if type(result) is Finished and not (
             attempt.guard or attempt.conversation or wait_after(attempt, result, self._now_ms)
         ):

@@ -13,6 +13,7 @@ from pygit2.enums import FileMode, ObjectType
 from actors.reducers.errors import ActorsError
 
 _ENTRY = re.compile(rb"(0?(\d+) ([^\0]+)\0.{20})", re.DOTALL)
+EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 _FOLDER = b"40000"
 _UNWRITTEN = "an object could not be written; the disk may be full"
 

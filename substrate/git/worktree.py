@@ -32,10 +32,9 @@ from actors.substrate.git.repository import (
     records_dir,
     split_paths,
 )
-from actors.substrate.git.trees import changed_between, commit_at
+from actors.substrate.git.trees import EMPTY_BLOB, changed_between, commit_at
 
 _TURN_S = 600.0
-_EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 
 
 class Record(msgspec.Struct, frozen=True):
@@ -280,7 +279,7 @@ class Worktree:
                 break
             # Git looks inside a nested repository only if the index has an entry there.
             entered |= nested
-            entries = [f"100644 {_EMPTY_BLOB}\t{path}.actors-entry" for path in nested]
+            entries = [f"100644 {EMPTY_BLOB}\t{path}.actors-entry" for path in nested]
             self._git("update-index", "-z", "--index-info", index=index, input=join_paths(entries))
         if paths := new + [f"{path}.actors-entry" for path in entered]:
             add = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")

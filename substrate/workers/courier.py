@@ -23,10 +23,10 @@ from actors.reducers.offers import Lodging
 from actors.reducers.runs.job import Job
 from actors.reducers.runs.machine import SETUP
 from actors.substrate.anchor import make_below
+from actors.substrate.scratch import files
+from actors.substrate.scratch.files import Change, Entry
 from actors.substrate.steps.outputs import FileOutputs, OutputWriter, read_part
-from actors.substrate.workers import files
 from actors.substrate.workers.copies import Copies, Visit
-from actors.substrate.workers.files import Change, Entry
 from actors.substrate.workers.originals import Original
 from actors.substrate.workers.packs import Homeward, Outward
 
@@ -224,7 +224,8 @@ class ParcelCourier:
 
     def _changes(self, before: dict[bytes, Entry], job: Job) -> dict[bytes, Change]:
         changes = files.changes(before, files.read_folder(job.folder))
-        files.require_no_secret(changes, self.outputs.masks())
+        made = {name: it.now for name, it in changes.items()}
+        files.require_no_secret(made, self.outputs.masks())
         return changes
 
     def _original(self, folder: str) -> Original:

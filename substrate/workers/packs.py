@@ -9,7 +9,7 @@ from actors.reducers.masking import Masks
 from actors.substrate.git.leaks import why_unfit
 from actors.substrate.git.packing import pack_of
 from actors.substrate.git.repository import Repository
-from actors.substrate.workers.files import MOST_BYTES
+from actors.substrate.scratch.files import MOST_BYTES
 
 _MOST_HAVES = 1000
 

@@ -17,13 +17,14 @@ WHERE = "$(cat .where)"  # an ignored file, in which each clone has its name
 UP = ("up", "--no-http")
 
 
-def laptops(server, process, top="", orders="A", ttl="1m"):
+def laptops(server, process, top="", orders="A", ttl="1m", outputs=False):
     """Only one engine runs at a time, so that no load can cause a takeover.
 
     A short `ttl` is for tests that outwait it. Under load its renewals would starve a peer's swaps.
     """
     a = server.clone("a")
-    settings = 'coordination = { remote = "origin", pushes_per_minute = 6000 }\n'
+    more = ", publish_outputs = true" if outputs else ""
+    settings = f'coordination = {{ remote = "origin", pushes_per_minute = 6000{more} }}\n'
     settings += f'engine = {{ lease_ttl = "{ttl}", grace = "1s" }}\nforge.poll = "1s"\n'
     copy = "" if "workspace" in process else 'copy = [".where"]'
     process = f"[process.implementation]\n{copy}\n{process}\n"

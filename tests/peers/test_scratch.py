@@ -1,53 +1,112 @@
-"""A scratch folder stays on the peer that made it."""
+"""A scratch folder follows its run to a peer, unless it holds what a remote must not."""
 
 import pytest
 
-from tests.peers.test_failover import UP, laptops, until_waiting
+from tests.peers.test_failover import TOKEN, UP, everything, laptops, until_waiting
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(240)]
 
+LIST = 'echo files: $(ls -A) >> "$OUT/ran"'
+PRIVATE = 'printf "%s-%s" for nobody'
 
-def waiting_after(server, command):
+
+def waiting_after(server, command, then=LIST, more="", top="", outputs=False):
     steps = f"""
 workspace = "none"
 steps.make.run = '{command}'
 steps.wait = {{ builtin = "signal", signal = "go", needs = "make" }}
-steps.count = {{ run = 'ls | wc -l | tr -d " " >> "$OUT/ran"', needs = "wait" }}
+steps.use = {{ run = '{then}', needs = "wait" }}
+{more}
 """
-    a, b = laptops(server, steps)
+    a, b = laptops(server, steps, top, outputs=outputs)
     until_waiting(server, a)
     return a, b
 
 
-def go_on(laptop):
-    laptop.actors("signal", "A", "go")
+def go_on(laptop, signal="go"):
+    laptop.actors("signal", "A", signal)
     laptop.actors(*UP, "--until-idle", code=None)
 
 
-def test_a_peer_runs_no_step_without_the_files_of_the_earlier_ones(server):
-    _, b = waiting_after(server, "touch it")
-    go_on(b)
-    assert b.statuses() == {"A": "parked"}
-    said = " ".join(b.actors("show", "A").stdout.split())
-    assert "scratch folder are not on this host" in said and "`actors retry A`" in said
+def why_parked(laptop):
+    assert laptop.statuses() == {"A": "parked"} and not laptop.lines("ran")
+    return " ".join(laptop.actors("show", "A").stdout.split())
 
-    b.actors("retry", "A", "--from", "count")
-    b.actors(*UP, "--until-idle", code=None)
-    assert b.statuses() == {"A": "parked"} and not b.lines("ran")
 
-    b.actors("retry", "A")
-    b.actors(*UP, "--until-idle", code=None)
+def test_a_peer_goes_on_with_the_files_of_the_earlier_steps(server):
+    make = "mkdir -p in/empty; echo cat in/it > run; chmod +x run; ln -s run link"
+    use = 'test -d in/empty && ./link >> "$OUT/ran"'
+    _, b = waiting_after(server, f"{make}; echo made > in/it", use)
     go_on(b)
-    assert b.lines("ran") == ["1"]
+    assert b.statuses() == {"A": "done"} and b.lines("ran") == ["made"]
+    b.actors("replay", "A", "--verify")
+    assert not server.git("log", "-1", "--format=%P", "refs/actors/leases/orders/A")
 
 
 def test_a_run_with_an_empty_folder_goes_on_at_a_peer(server):
     _, b = waiting_after(server, "true")
     go_on(b)
-    assert b.statuses() == {"A": "done"} and b.lines("ran") == ["0"]
+    assert b.statuses() == {"A": "done"} and b.lines("ran") == ["files:"]
 
 
-def test_a_run_goes_on_where_its_files_are(server):
-    a, _ = waiting_after(server, "touch it")
+@pytest.mark.parametrize(("change", "left"), [("mv old new", "files: new"), ("rm old", "files:")])
+def test_a_run_that_comes_back_finds_the_files_as_the_peer_left_them(server, change, left):
+    more = f"""
+steps.back = {{ builtin = "signal", signal = "back", needs = "use" }}
+steps.list = {{ run = '{LIST}', needs = "back" }}"""
+    a, b = waiting_after(server, "touch old", change, more)
+    go_on(b)
+    go_on(a, "back")
+    assert a.statuses() == {"A": "done"} and a.lines("ran") == [left]
+
+
+def test_a_retry_from_a_step_has_the_files_on_any_peer(server):
+    a, b = waiting_after(server, "touch it", f'test -e "$OUT/mended" && {LIST}')
     go_on(a)
-    assert a.statuses() == {"A": "done"} and a.lines("ran") == ["1"]
+    (a.outside / "mended").touch()
+    b.actors("retry", "A", "--from", "use")
+    b.actors(*UP, "--until-idle")
+    assert b.lines("ran") == ["files: it"]
+
+
+@pytest.mark.parametrize(
+    ("command", "why"),
+    [
+        (f"mkdir in; {PRIVATE} > in/.where", "'in/.where' is a file that git ignores"),
+        (f"git init -q it; {PRIVATE} > it/x", "'it/.git' marks files as git's own"),
+        (f"echo x > .gitignore; {PRIVATE} > x", "'.gitignore' marks files as git's own"),
+        (f"{PRIVATE} > it; truncate -s 9M it", "holds over 8 MiB"),
+    ],
+)
+def test_s13_a_folder_that_must_stay_parks_its_run_at_a_peer(server, command, why):
+    _, b = waiting_after(server, command)
+    assert b"for-nobody" not in everything(server)
+    go_on(b)
+    said = why_parked(b)
+    assert why in said and "`actors retry A`" in said
+
+    b.actors("retry", "A", "--from", "use")
+    b.actors(*UP, "--until-idle", code=None)
+    assert why in why_parked(b)
+
+
+def test_a_run_goes_on_where_its_unpublished_files_are(server):
+    a, _ = waiting_after(server, "touch .where")
+    go_on(a)
+    assert a.statuses() == {"A": "done"} and a.lines("ran") == ["files: .where"]
+
+
+def test_a_project_may_publish_what_git_ignores(server):
+    _, b = waiting_after(server, f"{PRIVATE} > .where", outputs=True)
+    assert b"for-nobody" in everything(server)
+    go_on(b)
+    assert b.lines("ran") == ["files: .where"]
+
+
+def test_s13_a_secret_keeps_the_folder_back_even_then(server, monkeypatch):
+    monkeypatch.setenv("MY_TOKEN", TOKEN)
+    more, top = 'steps.make.secrets = "KEY"', 'secrets.KEY.env = "MY_TOKEN"'
+    _, b = waiting_after(server, "echo $KEY > key.txt", more=more, top=top, outputs=True)
+    go_on(b)
+    assert "key.txt holds the secret KEY" in why_parked(b)
+    assert TOKEN.encode() not in everything(server)

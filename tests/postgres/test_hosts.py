@@ -19,7 +19,7 @@ NOTE = 'echo "$ACTORS_ORDER ${ACTORS_STEP%#*}" >> "$OUT/ran"'
 HOLD = 'until [ -e "$OUT/go" ]; do sleep 0.05; done'
 
 
-def config(ttl=600, workspace="none", then="true", tidy=False):
+def config(ttl=600, workspace="none", then="true"):
     return f"""
         [engine]
         lease_ttl = {ttl}
@@ -28,10 +28,9 @@ def config(ttl=600, workspace="none", then="true", tidy=False):
         workspace = "{workspace}"
         merge = "{"auto" if workspace == "worktree" else "human"}"
         steps.first = {{ run = '{NOTE}; echo made > file', artifacts = {{ it = "file" }} }}
-        steps.tidy = {{ run = '{"rm file" if tidy else "true"}', needs = "first" }}
         [process.job.steps.second]
         run = '{NOTE}; {HOLD}; {then}'
-        needs = "tidy"
+        needs = "first"
         env.F = {{ from = "artifact.it" }}
     """
 
@@ -62,7 +61,7 @@ async def test_a_claim_race_of_fifty_over_two_hosts_has_one_winner(fleet):
 
 @slow
 def test_s6_a_run_resumes_on_another_host_once_its_owner_has_lapsed(fleet):
-    text = config(3, then='cat "$F" >> "$OUT/read"', tidy=True)
+    text = config(3, then='cat "$F" file >> "$OUT/read"')
     a, b = fleet.host(text), fleet.host(text)
     owner = a.start("run", "job")
     in_second_step(a)
@@ -74,27 +73,46 @@ def test_s6_a_run_resumes_on_another_host_once_its_owner_has_lapsed(fleet):
     wait_for(lambda: not fleet.sql("SELECT id FROM present"))
     go(a)
     assert b.json("run", "--resume", run)["status"] == "succeeded"
-    wait_for(lambda: len(a.lines("read")) == 2)
+    wait_for(lambda: len(a.lines("read")) == 4)
     owner.send_signal(signal.SIGCONT)
     assert owner.wait(60) == 3  # fenced out
     assert a.lines("ran") == [" first", " second", " second"]
-    assert a.lines("read") == ["made", "made"]  # the artifact came along
+    assert a.lines("read") == ["made"] * 4  # the artifact and the scratch folder came along
     assert fleet.count("RunEnded") == 1
     a.actors("replay", run, "--verify")
 
 
-@slow
-def test_a_run_stops_on_a_host_that_lacks_its_scratch_files(fleet):
-    a, b = fleet.host(config()), fleet.host(config())
-    a.actors("submit", "Work", "--id", "T-1", "--kind", "job")
-    engine = a.start("up", "--no-http")
-    in_second_step(a)
+def stopped_in_second_step(host):
+    engine = host.start("up", "--no-http")
+    in_second_step(host)
     engine.send_signal(signal.SIGINT)
     engine.wait(60)
+
+
+@slow
+def test_an_order_goes_on_with_its_scratch_files_which_gc_keeps_until_it_is_done(fleet):
+    a, b = (fleet.host(config(then='cat file >> "$OUT/read"')) for _ in "ab")
+    a.actors("submit", "Work", "--id", "T-1", "--kind", "job")
+    stopped_in_second_step(a)
+    b.actors("gc", "--older-than", "0s", "--yes")
+    go(a)
+    b.actors("up", "--no-http", "--until-idle")
+    assert b.statuses() == {"T-1": "done"} and a.lines("read") == ["made"]
+    assert a.lines("ran") == ["T-1 first", "T-1 second", "T-1 second"]
+    b.actors("gc", "--older-than", "0s", "--yes")
+    assert not fleet.sql("SELECT digest FROM artifacts")
+
+
+@slow
+def test_a_run_stops_on_another_host_if_its_scratch_folder_is_too_large(fleet):
+    text = config().replace("echo made > file", "echo made > file; truncate -s 33M large")
+    a, b = fleet.host(text), fleet.host(text)
+    a.actors("submit", "Work", "--id", "T-1", "--kind", "job")
+    stopped_in_second_step(a)
     go(a)
     b.actors("up", "--no-http", "--until-idle", code=None)
     assert b.statuses() == {"T-1": "parked"}
-    assert "scratch folder" in b.actors("show", "T-1").stdout
+    assert "holds over 32 MiB" in " ".join(b.actors("show", "T-1").stdout.split())
     assert a.lines("ran") == ["T-1 first", "T-1 second"]
 
 

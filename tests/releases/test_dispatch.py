@@ -127,9 +127,6 @@ def test_an_artifact_of_another_namespace_is_not_disclosed(fleet):
 def test_a_signed_release_follows_its_run_to_another_host(fleet, keys):
     key, allowed = keys("ours")
     definition = process(top='workspace = "none"', seal=f"sign = '{key}'", effect="human-gated")
-    # A run does not move while its scratch folder holds files.
-    definition = definition.replace('needs = "build"', 'needs = "tidy"')
-    definition += '[process.ship.steps.tidy]\nneeds = "build"\nrun = "rm app.tar"\n'
     first, second = (fleet.host(f"engine.lease_ttl = 5\n{definition}") for _ in range(2))
     run = at_the_approval(first)
     wait_for(lambda: second.actors("approve", run, code=None).returncode == 0, 90)

@@ -9,7 +9,7 @@ import pytest
 
 from actors.reducers.errors import ActorsError
 from actors.reducers.surface.project import Layers, read_project
-from actors.substrate.workers import files
+from actors.substrate.scratch import files
 from tests.servers import Port
 from tests.temporal.fleet import configure
 

@@ -1,6 +1,5 @@
 """What an order's actor does besides, because its lease passes between machines."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -9,17 +8,11 @@ from actors.orders.desk import Desk
 from actors.orders.peers.leases import shared
 from actors.orders.peers.lookout import RELEASED
 from actors.ports.workspaces import Place
-from actors.project import Project
 from actors.reducers.errors import ActorsError, RefusedError, UnavailableError
 from actors.reducers.orders.custody import StaleError
 from actors.reducers.orders.lease import HELD, Lease
 from actors.reducers.peers.journals import last_owner
-from actors.reducers.peers.machines import machine_of
 from actors.reducers.peers.manifest import Manifest
-from actors.reducers.runs.events import Settled
-from actors.reducers.runs.job import Finished
-from actors.reducers.runs.machine import History
-from actors.reducers.runs.replay import rebuild
 from actors.runtime.diagnostics import warn
 
 
@@ -45,40 +38,6 @@ async def drop_stale_workspace(desk: Desk, lease: Lease) -> None:
     records = await project.log.read(f"run/{lease.resume.run}") if lease.resume else []
     if records and project.elsewhere(last_owner(records).owner):
         await project.workspaces.discard(Place(desk.id, lease.workspace))
-
-
-async def missing_work(desk: Desk, lease: Lease) -> str | None:
-    """Why the run can't go on here, if its files stayed on the machine that had it."""
-    project = desk.services.project
-    records = await project.log.read(f"run/{lease.run}")
-    if not (records and project.elsewhere(owner := last_owner(records).owner)):
-        return None
-    work = (await shared(desk.corpus.leases).manifest(desk.id)).work.get(lease.run or "")
-    if work and work.withheld:
-        return f"Its work stayed on {machine_of(owner)}, because {work.withheld}"
-    history: History = {}
-    try:
-        ended = rebuild(records, history).ended
-    except ActorsError:
-        return None  # its actor says what is wrong
-    return None if ended else await missing_artifact(project, [it for _, it in history.values()])
-
-
-async def missing_artifact(project: Project, results: Iterable[Settled]) -> str | None:
-    """Any later step may open one by its digest, and need not fail if that finds nothing."""
-    finished = (it.result for it in results if isinstance(it.result, Finished))
-    for value in (value for it in finished for value in it.writes.values()):
-        match value:
-            case {"digest": str(digest), "size": int(), "name": str(name)} if project.artifacts:
-                try:
-                    async for _ in project.artifacts.read(digest):
-                        pass
-                except ActorsError:
-                    return (
-                        f"Its artifact {name!r} is on another machine, and artifacts do not pass "
-                        "between peers. Retry it from the step that makes that, or from the start."
-                    )
-    return None
 
 
 async def deliver_letters(desk: Desk, lease: Lease) -> None:

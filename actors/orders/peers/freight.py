@@ -15,10 +15,13 @@ from actors.reducers.names import is_operation
 from actors.reducers.orders.lease import HELD, Lease, key_of
 from actors.reducers.peers import journals, manifest
 from actors.reducers.peers.manifest import FILE, JOURNAL, Manifest, Work
+from actors.reducers.peers.outputs import to_publish
 from actors.reducers.records import Record, seal
 from actors.reducers.replay import journal
 from actors.reducers.runs.effects.ledger import EffectsBegun
 from actors.reducers.runs.job import Usage
+from actors.reducers.runs.machine import History
+from actors.reducers.runs.replay import rebuild
 from actors.runs.accounts import Accounts
 from actors.runs.effects import latest_with_effects
 from actors.runtime.diagnostics import warn
@@ -119,9 +122,7 @@ class Freight:
                 f"The events of {lease.run} hold the value of the secret {name}, so they stay on "
                 "this machine. Keep it out of the order and the process, and retry."
             )
-        work = found.work.get(lease.run, Work())
-        if lease.worktree and (revisions := journals.revisions(records)) != work.revisions:
-            work = Work(revisions, await self._why_unfit(lease, revisions))
+        work = await self._pack_work(lease, records, found.work.get(lease.run, Work()))
         keeper = await latest_with_effects(self._project, lease.order)
         files[lease.run + JOURNAL] = content
         return replace(
@@ -129,6 +130,21 @@ class Freight:
             work=found.work | {lease.run: work},
             keeper=lease.run if keeper == lease.run else found.keeper,
         )
+
+    async def _pack_work(self, lease: Lease, records: Sequence[Record], last: Work) -> Work:
+        backlog = self._project.require_backlog()
+        revisions = journals.revisions(records) if lease.worktree else ()
+        artifacts: tuple[str, ...] = ()
+        if backlog.stowage and (backlog.publishes_outputs or not lease.worktree):
+            history: History = {}
+            with suppress(ActorsError):  # no peer could go on with such a journal either
+                machine = rebuild(records, history)
+                artifacts = to_publish(machine, history, every_output=backlog.publishes_outputs)
+        if (revisions, artifacts) == (last.revisions, last.artifacts):
+            return last
+        withheld = await self._why_unfit(lease, revisions) if revisions else ""
+        stowed = await backlog.stowage.stow(artifacts) if backlog.stowage and artifacts else ""
+        return Work(revisions, withheld, artifacts, stowed)
 
     async def _why_unfit(self, lease: Lease, revisions: Sequence[str]) -> str:
         backlog, (base, *snapshots) = self._project.require_backlog(), revisions

@@ -65,9 +65,6 @@ def three_hosts(folder: Path, store: str, chance: random.Random, size: int) -> I
         user = origin.clone("user")
         user.write(".gitignore", "actors.local.toml\n")
         orders = leave_backlog(user, chance, size)
-        # A run with files in a scratch folder is parked by a takeover, so only worktrees get any.
-        edit = user.outside / "edit"
-        edit.write_text(edit.read_text().replace("\n", "\n[ -e .git ] || set -- wait\n", 1))
         user.git("rm", "-qr", "work")  # they are submitted a few at a time
         user.git("commit", "-q", "--amend", "--no-edit")
         user.push()

@@ -24,6 +24,8 @@ def _order(hosts: Hosts, order: Planned) -> Iterator[str]:
     if "send" in order.steps and (count := len(effects_of(origin, order.id))) != 1:
         promise = "effect twice" if count else "lost"
         yield f"{promise}: the provider acted {count} times for {order.id}"
+    if order.id in origin.lines("lacking"):
+        yield f"files: a step of {order.id} ran without the file of the one before it"
     closures = origin.git("log", "--format=%h", "main", "--", f"work/{order.id}.md").split()[:-1]
     if len(closures) != 1:
         yield f"verdict: {order.id} has the closing commits {closures}"

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable
 from functools import partial
+from hashlib import sha256
 
 from anyio import to_thread
 
@@ -41,6 +42,10 @@ class SharedArtifacts:
         if size <= MOST_BYTES:
             data = await to_thread.run_sync((self._local.folder / digest).read_bytes)
             await self.database.write(_SEND, digest, data)
+
+    async def keep(self, data: bytes) -> None:
+        """Store it on the server alone."""
+        await self.database.write(_SEND, sha256(data).hexdigest(), data)
 
 
 class ArtifactCarrier:

@@ -2,6 +2,7 @@
 
 import os
 import stat
+from collections.abc import Mapping
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
@@ -29,21 +30,21 @@ class Change(Struct, frozen=True, array_like=True):
 
 
 class _Allowance:
-    def __init__(self) -> None:
-        self._left = MOST_BYTES
+    def __init__(self, most_bytes: int = MOST_BYTES) -> None:
+        self._left = self._most = most_bytes
 
     def spend(self, size: int) -> None:
         self._left -= size + _ENTRY_BYTES
         if self._left < 0:
             raise ActorsError(
-                f"its folder holds over {MOST_BYTES >> 20} MiB, too much to carry "
+                f"its folder holds over {self._most >> 20} MiB, too much to carry "
                 "between machines. Keep large files outside it."
             )
 
 
-def read_folder(folder: str) -> dict[bytes, Entry]:
-    top, entries, allowance = os.fsencode(folder), {}, _Allowance()
-    for parent, folders, files in os.walk(top):
+def read_folder(folder: str, most_bytes: int = MOST_BYTES) -> dict[bytes, Entry]:
+    top, entries, allowance = os.fsencode(folder), {}, _Allowance(most_bytes)
+    for parent, folders, files in os.walk(top, onerror=_raise_unless_gone):
         for path in (os.path.join(parent, name) for name in (*folders, *files)):
             if entry := _read(path, allowance):
                 entries[os.path.relpath(path, top)] = entry
@@ -58,8 +59,8 @@ def changes(before: dict[bytes, Entry], after: dict[bytes, Entry]) -> dict[bytes
     }
 
 
-def require_no_secret(made: dict[bytes, Change], masks: Masks) -> None:
-    for name, entry in sorted((name, it.now) for name, it in made.items() if it.now):
+def require_no_secret(entries: Mapping[bytes, Entry | None], masks: Masks) -> None:
+    for name, entry in sorted((name, it) for name, it in entries.items() if it):
         for secret in (masks.found_in(name) | masks.found_in(entry.data)).values():
             raise ActorsError(
                 f"its files were not carried between machines, because "
@@ -83,6 +84,12 @@ def apply(folder: str, made: dict[bytes, Change]) -> None:
     for name in sorted(made):
         if entry := made[name].now:
             _write(_inside(top, name), entry)
+
+
+def _raise_unless_gone(error: OSError) -> None:
+    """A folder that can't be listed must not pass for an empty one."""
+    if not isinstance(error, FileNotFoundError | NotADirectoryError):
+        raise error
 
 
 def _read(path: bytes, allowance: _Allowance) -> Entry | None:

@@ -1,0 +1,75 @@
+"""The folder that a run works in: opening it, and what the log is told of its files."""
+
+import os
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from actors.ports.workspaces import Opened, Place
+from actors.project import Project
+from actors.reducers.errors import ActorsError, UnavailableError
+from actors.reducers.runs.events import AttemptEnded, ScratchCopy
+from actors.reducers.runs.machine import RunMachine
+from actors.runs.aborting import portable
+
+
+class Scratch(NamedTuple):
+    """A scratch folder as a step has left it."""
+
+    mark: int
+    copy: ScratchCopy | None
+
+    def added_to(self, ended: AttemptEnded, machine: RunMachine) -> AttemptEnded:
+        """Only what is news to the run."""
+        mark = self.mark if self.mark != machine.scratch else None
+        copy = self.copy if self.copy != machine.scratch_copy else None
+        return replace(ended, scratch=mark, scratch_copy=copy)
+
+
+async def open_workspace(
+    project: Project, place: Place, machine: RunMachine
+) -> tuple[Opened, int | None]:
+    """With the new mark of a scratch folder, if that was made from another host's."""
+    workspaces = project.workspaces
+    match machine.started.workspace:
+        case "checkout":
+            folder = os.path.join(project.root, machine.started.folder)
+            return Opened(folder.rstrip("/") or "/", fresh=False), None
+        case "none":
+            mark = None
+            if machine.scratch and machine.scratch != await workspaces.scratch_mark(place):
+                await _restore(project, place, machine)
+                mark = await workspaces.scratch_mark(place)
+            return await workspaces.scratch(place), mark
+    at, copy = machine.snapshot or machine.started.base, machine.process.copy
+    assert at
+    return await workspaces.worktree(place, at, copy, reset=machine.needs_reset), None
+
+
+async def copy_scratch(project: Project, place: Place, machine: RunMachine) -> Scratch | None:
+    """For a run that may move. None, at the cost of one look, until a step leaves a file."""
+    if not ((mark := await project.workspaces.scratch_mark(place)) or machine.scratch):
+        return None
+    if not project.scratch_copies:
+        return Scratch(mark, None)
+    copy = await project.scratch_copies.take(place, machine.scratch_copy)
+    if copy.withheld:
+        copy = ScratchCopy(withheld=portable(project, place, copy.withheld))
+    return Scratch(await project.workspaces.scratch_mark(place), copy)
+
+
+async def _restore(project: Project, place: Place, machine: RunMachine) -> None:
+    copy, started = machine.scratch_copy or ScratchCopy(), machine.started
+    why = copy.withheld or "no copy of them is within its reach."
+    if copy.digest and project.scratch_copies:
+        try:
+            return await project.scratch_copies.restore(place, copy.digest)
+        except UnavailableError:
+            raise
+        except ActorsError as error:
+            why = f"their copy can't be used. {error}"
+    raise ActorsError(
+        "The files that its earlier steps left in its scratch folder are not on this host: "
+        f"{why} Run it from the start: "
+        f"`actors retry {started.order.id if started.order else started.run}`."
+    )

@@ -1,0 +1,1 @@
+"""Scratch folders that pass between machines."""
