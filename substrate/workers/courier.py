@@ -27,6 +27,7 @@ from actors.substrate.scratch import files
 from actors.substrate.scratch.files import Change, Entry
 from actors.substrate.steps.outputs import FileOutputs, OutputWriter, read_part
 from actors.substrate.workers.copies import Copies, Visit
+from actors.substrate.workers.excludes import adopt_excludes, own_excludes
 from actors.substrate.workers.originals import Original
 from actors.substrate.workers.packs import Homeward, Outward
 
@@ -45,6 +46,7 @@ class _Parcel(Struct, frozen=True, omit_defaults=True):
     worktree: Outward | None = None
     pack: bytes = b""
     refusal: str = ""
+    excludes: bytes = b""
 
 
 class _Report(Struct, frozen=True, omit_defaults=True):
@@ -109,7 +111,8 @@ class ParcelCourier:
                 return _Parcel(self.site, output, self._changes({}, job))
             outward = self._original(job.folder).outward(stay)
             outward = replace(outward, setup=None) if job.node.id == SETUP else outward
-            return _Parcel(self.site, output, worktree=outward)
+            excludes = own_excludes(self._copies.packer.repository)
+            return _Parcel(self.site, output, worktree=outward, excludes=excludes)
 
         self._trip(offer).stay = stay
         if stay and self.git and not stay.tip:
@@ -256,6 +259,8 @@ class ParcelCourier:
         if not parcel.worktree:
             files.apply(job.folder, parcel.changes)
             trip.began_with = files.read_folder(job.folder)
+        elif parcel.site != self.site:
+            adopt_excludes(self._copies.packer.repository, parcel.site, parcel.excludes)
         if parcel.site != self.site:  # or the logs here are the engine's own
             self.outputs.path(job.run, job.step, job.attempt).unlink(missing_ok=True)
             trip.offset = 0

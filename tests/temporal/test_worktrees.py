@@ -178,6 +178,26 @@ def test_parallel_steps_share_one_copy_and_a_move_leaves_ignored_files_behind(ho
     eventually(lambda: not copies(far) and not copies(near))
 
 
+def test_what_only_the_engines_git_ignores_is_not_committed_on_a_worker(hosts):
+    make = "touch a.key b.key c.key; git add -A; git -c user.name=A -c user.email=a@b commit -m All"
+    near = hosts.begin(f'[process.it]\nworkspace = "worktree"\nrun = "{make}; touch late.key"')
+    far = hosts.far()
+    far.write(".git/info/exclude", "mine\n")
+    (near.outside / "ignore").write_text("b.key")
+    near.git("config", "core.excludesFile", str(near.outside / "ignore"))
+    worker(far)
+
+    def committed():
+        branch = ending(near.start("run", "it", "--json"))["branch"]
+        return set(near.git("log", "--format=", "--name-only", f"main..{branch}").split())
+
+    near.write(".git/info/exclude", "a.key\nlate.*\n")
+    assert committed() == {"c.key"}
+    near.write(".git/info/exclude", "c.key\n")
+    assert committed() == {"a.key", "late.key"}
+    assert far.git("check-ignore", "mine") == "mine"
+
+
 LONG = f"""
 [process.long]
 workspace = "worktree"
