@@ -36,22 +36,26 @@ class Folders:
         """The one that it was given. Until then its inode, if it holds anything."""
         folder = self.folder(place)
         with self._plain_errors(), suppress(FileNotFoundError), os.scandir(folder) as entries:
-            with suppress(FileNotFoundError), open(self._mark_file(place), "rb") as file:
-                return int(file.read())
+            if os.access(file := _mark_file(folder), os.F_OK):
+                return int(Path(file).read_bytes())
             if any(entries):
                 return os.stat(folder).st_ino % _MARKS + 1
         return 0
 
     def keep_mark(self, place: Place) -> None:
         """Give it a mark that outlasts its files, and that no other host has by chance."""
-        if not os.path.exists(self._mark_file(place)):
-            self._mark_anew(place)
+        if not os.path.exists(_mark_file(self.folder(place))):
+            self.mark_anew(place)
+
+    def mark_anew(self, place: Place) -> None:
+        mark = int.from_bytes(os.urandom(8)) % _MARKS + 1
+        write_durably(Path(_mark_file(self.folder(place))), b"%d" % mark)
 
     def refill(self, place: Place, fill: Callable[[str], None]) -> None:
         """Make the scratch folder anew. The mark changes first, so half of one passes for none."""
         with self._plain_errors():
             self.make(place)
-            self._mark_anew(place)
+            self.mark_anew(place)
             remove_tree(Path(self.folder(place)))
             self.make(place)
             fill(self.folder(place))
@@ -86,15 +90,16 @@ class Folders:
         return os.path.join(self._home, name_of(place))
 
     async def discard(self, place: Place) -> str | None:
+        folder = self.folder(place)
         with self._plain_errors():
             with suppress(FileNotFoundError):
-                os.unlink(self._mark_file(place))
+                os.unlink(_mark_file(folder))
             try:
-                os.rmdir(self.folder(place))
+                os.rmdir(folder)
             except FileNotFoundError:
                 pass
             except OSError:
-                await asyncio.to_thread(remove_tree, Path(self.folder(place)))
+                await asyncio.to_thread(remove_tree, Path(folder))
             self._forget_owner(place)
         return None
 
@@ -111,13 +116,6 @@ class Folders:
             self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
             return self.make(place)
         return True
-
-    def _mark_anew(self, place: Place) -> None:
-        mark = int.from_bytes(os.urandom(8)) % _MARKS + 1
-        write_durably(Path(self._mark_file(place)), b"%d" % mark)
-
-    def _mark_file(self, place: Place) -> str:
-        return f"{self._home}/.{name_of(place)}.mark"
 
     def _names(self) -> set[str]:
         return names_in(self._home)
@@ -149,6 +147,11 @@ class Folders:
 
 def name_of(place: Place) -> str:
     return f"{_encoded(place.owner)}@{place.epoch}"
+
+
+def _mark_file(folder: str) -> str:
+    home, _, name = folder.rpartition("/")
+    return f"{home}/.{name}.mark"
 
 
 def names_in(folder: Path | str) -> set[str]:

@@ -63,6 +63,8 @@ class ArtifactCopies:
         digest = sha256(data).hexdigest()
         if last and last.digest == digest:
             return digest, b""
+        if last and last.digest:  # if this step is superseded, the folder goes back to that copy
+            self.folders.mark_anew(place)
         files.require_no_secret(contents, masks)
         if self.screen:
             self.screen(contents)

@@ -2,7 +2,9 @@
 
 import pytest
 
-from tests.peers.test_failover import TOKEN, UP, everything, laptops, until_waiting
+from tests.engine.rig import logged, stop
+from tests.peers.test_failover import TOKEN, UP, everything, laptops, published, until_waiting
+from tests.support import wait_for
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(240)]
 
@@ -58,6 +60,29 @@ steps.list = {{ run = '{LIST}', needs = "back" }}"""
     go_on(b)
     go_on(a, "back")
     assert a.statuses() == {"A": "done"} and a.lines("ran") == [left]
+
+
+def test_s14_the_files_of_a_superseded_step_are_undone_when_its_run_comes_back(server):
+    steps = """
+workspace = "none"
+steps.make.run = 'echo make > it'
+steps.wait = { builtin = "signal", signal = "go", needs = "make" }
+steps.add = { run = 'echo add >> it; echo $(cat it) >> "$OUT/ran"', needs = "wait" }
+steps.back = { builtin = "signal", signal = "back", needs = "add" }
+"""
+    a, b = laptops(server, steps, ttl="15s")
+    engine = a.start(*UP)
+    wait_for(lambda: "RunWaiting" in published(server), 90)
+    a.cut()
+    a.actors("signal", "A", "go")
+    wait_for(lambda: len(logged(a, "RunWaiting")) == 2, 90)
+    stop(engine)
+    engine = b.start(*UP)
+    wait_for(lambda: "RunAdopted" in published(server), 90)
+    stop(engine)
+    a.mend()
+    go_on(a)
+    assert a.lines("ran") == ["make add", "make add"]
 
 
 def test_a_retry_from_a_step_has_the_files_on_any_peer(server):
