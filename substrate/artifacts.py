@@ -16,7 +16,8 @@ from anyio import to_thread
 from msgspec import json
 
 from actors.reducers.errors import ActorsError, UsageError
-from actors.substrate.git.locks import exclusive, sync
+from actors.substrate.durable import sync
+from actors.substrate.locks import exclusive
 
 PIECE_BYTES = 2**20
 DIGEST = re.compile(r"[0-9a-f]{64}")

@@ -14,7 +14,7 @@ from actors.ports.workspaces import Combined, Committed, Conflict, Opened, Place
 from actors.reducers.errors import ActorsError, UnavailableError, UsageError
 from actors.reducers.names import safe_name
 from actors.reducers.orders.lease import Change
-from actors.substrate.git.locks import write_durably
+from actors.substrate.durable import write_durably
 
 _MARKS = 2**52  # exact in any reader of JSON
 _FOLDER = re.compile(r"(?!\.)([\w.=+-]*)@([0-9]+)", re.ASCII)

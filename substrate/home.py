@@ -9,7 +9,8 @@ from pathlib import Path
 import msgspec
 
 from actors.reducers.names import safe_name
-from actors.substrate.git.locks import BusyError, exclusive, write_durably
+from actors.substrate.durable import write_durably
+from actors.substrate.locks import BusyError, exclusive
 from actors.substrate.system import make_store
 
 _FILE = "home"

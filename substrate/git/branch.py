@@ -19,6 +19,7 @@ from pygit2.enums import FileMode
 from actors.ports.corpus import Deferred, Moved, Written
 from actors.reducers.errors import ActorsError, UsageError, some
 from actors.substrate.anchor import make_below
+from actors.substrate.durable import sync, write_durably
 from actors.substrate.git import locks
 from actors.substrate.git.activity import (
     COMMITTING,
@@ -42,6 +43,7 @@ from actors.substrate.git.trees import (
     parents_of,
     writing,
 )
+from actors.substrate.locks import BusyError, exclusive
 
 _TURN_S = 0.25  # how long to wait for another of our processes
 _STRAGGLERS_S = 1.0
@@ -111,7 +113,7 @@ class _Journal:
         return Path(os.path.normpath(self.folder / os.fsdecode(stored)))
 
     def _write(self, name: str, value: object) -> None:
-        locks.write_durably(self.folder / name, msgspec.msgpack.encode(value))
+        write_durably(self.folder / name, msgspec.msgpack.encode(value))
 
 
 class Branch:
@@ -198,9 +200,9 @@ class Branch:
     @contextmanager
     def _turn(self) -> Iterator[None]:
         try:
-            with locks.exclusive(self._journals.with_suffix(".flock"), _TURN_S):
+            with exclusive(self._journals.with_suffix(".flock"), _TURN_S):
                 yield
-        except locks.BusyError as error:
+        except BusyError as error:
             raise _DeferError(str(error), brief=True) from error
 
     def _advance(self, on: str, commit: str) -> Written | Moved:
@@ -208,7 +210,7 @@ class Branch:
         checkout = self._quiet_checkout()
         self._journals.mkdir(exist_ok=True)
         journal = _Journal(Path(tempfile.mkdtemp(dir=self._journals)))
-        locks.write_durably(journal.token, f"{commit}\n".encode())
+        write_durably(journal.token, f"{commit}\n".encode())
         ref = self.repository.common_dir / self._ref
         make_below(self.repository.common_dir, ref.parent)
         ref_lock = Path(f"{ref}.lock")
@@ -231,7 +233,7 @@ class Branch:
         if update:
             update.install_index()
             journal.finish()
-        locks.sync(ref.parent)
+        sync(ref.parent)
         self._add_to_reflogs(checkout, on, commit)
 
         self._outwait(checkout)

@@ -22,7 +22,7 @@ import pygit2
 from actors.reducers.errors import ActorsError
 from actors.substrate.anchor import make_below
 from actors.substrate.batches import Batches
-from actors.substrate.git.locks import BusyError, sync
+from actors.substrate.durable import sync
 from actors.substrate.git.memos import Memo
 from actors.substrate.git.refs import (
     NAMESPACE,
@@ -35,6 +35,7 @@ from actors.substrate.git.refs import (
 )
 from actors.substrate.git.repository import Repository
 from actors.substrate.git.trees import writing
+from actors.substrate.locks import BusyError
 from actors.substrate.stamps import Readings
 
 _LARGEST_BATCH = 64

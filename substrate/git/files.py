@@ -17,8 +17,9 @@ from pygit2.enums import FileMode
 
 from actors.reducers.errors import ActorsError
 from actors.substrate.anchor import make_below
+from actors.substrate.durable import sync
 from actors.substrate.git.activity import Checkout
-from actors.substrate.git.locks import stamp, sync
+from actors.substrate.git.locks import stamp
 from actors.substrate.git.repository import Repository, join_paths, split_paths
 from actors.substrate.git.trees import Differences, Item, parents_of
 

@@ -12,8 +12,9 @@ import pygit2
 
 from actors.reducers.errors import ActorsError, UnavailableError
 from actors.substrate.git.activity import COMMITTING, checkouts, running
-from actors.substrate.git.locks import BusyError, exclusive, lock_file, stamp
+from actors.substrate.git.locks import stamp
 from actors.substrate.git.repository import Repository
+from actors.substrate.locks import BusyError, exclusive, lock_file
 from actors.substrate.stamps import Readings
 
 NAMESPACE = "refs/actors/"

@@ -19,11 +19,12 @@ from msgspec.structs import replace
 
 from actors.reducers.errors import ActorsError, UndeliverableError
 from actors.substrate.anchor import make_below
+from actors.substrate.durable import write_durably
 from actors.substrate.folders import make_writable, remove_tree
 from actors.substrate.git import copies, submodules
 from actors.substrate.git.activity import UNFINISHED, running
 from actors.substrate.git.history import FETCHED, SAVED, SNAPSHOTS, WORK, head_of, snapshot_of
-from actors.substrate.git.locks import exclusive, lock_file, stamp, write_durably
+from actors.substrate.git.locks import stamp
 from actors.substrate.git.refs import delete_refs, keep, refs_under
 from actors.substrate.git.repository import (
     ORIGIN,
@@ -33,6 +34,7 @@ from actors.substrate.git.repository import (
     split_paths,
 )
 from actors.substrate.git.trees import EMPTY_BLOB, changed_between, commit_at
+from actors.substrate.locks import exclusive, lock_file
 
 _TURN_S = 600.0
 

@@ -8,8 +8,9 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from actors.substrate.git.locks import exclusive, write_durably
+from actors.substrate.durable import write_durably
 from actors.substrate.git.repository import Repository
+from actors.substrate.locks import exclusive
 
 _BEGIN, _END = b"# actors: ignored by the engine at %b\n", b"# actors: end\n"
 _TURN_S = 60.0

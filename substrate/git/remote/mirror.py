@@ -14,7 +14,8 @@ import pygit2
 from msgspec import msgpack
 
 from actors.reducers.names import safe_name
-from actors.substrate.git.locks import stamp, write_durably
+from actors.substrate.durable import write_durably
+from actors.substrate.git.locks import stamp
 from actors.substrate.git.refs import NAMESPACE, refs_under
 from actors.substrate.git.repository import Repository
 
