@@ -66,6 +66,12 @@ PLANTED = {
         "engine != desk.me",
         "False",
     ),
+    "cancel-after-an-edit": Bug(
+        "verdicts",
+        "actors.orders.review.recall:sign",
+        "custody.signed(now, desk.me, lease.revision)",
+        "now",
+    ),
     "skip-lock-check": Bug(
         "scopes", "actors.orders.locks:obstacle", "while not claim.firing:", "while False:"
     ),
