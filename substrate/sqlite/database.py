@@ -18,6 +18,10 @@ T = TypeVar("T")
 Args = TypeVarTuple("Args")
 
 ROWS_PER_STATEMENT = 128
+_FEW_ROWS = 16
+BUSY_S = 0.1  # how long SQLite itself waits for a lock
+SMALL_CACHE = "PRAGMA cache_size = -512"  # KiB; the system caches the file as well
+SHRINK = "PRAGMA shrink_memory"
 
 
 class Turns:
@@ -49,7 +53,7 @@ class Turns:
             except BlockingIOError:
                 pass
             except sqlite3.OperationalError as error:
-                if _code(error) not in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL):
+                if not is_busy(error):
                     raise
             if self.closing:
                 raise UnavailableError(f"Another process has {self._database} locked.")
@@ -69,10 +73,14 @@ class Turns:
 
 def connect(path: Path) -> sqlite3.Connection:
     """A statement commits by itself unless it is in a `transaction`."""
-    db = sqlite3.connect(path, timeout=0.1, isolation_level=None)
-    with suppress(sqlite3.Error):  # the first real statement reports a lock or damage
-        db.execute("PRAGMA cache_size = -512")  # KiB; the system caches the file as well
+    db = sqlite3.connect(path, timeout=BUSY_S, isolation_level=None)
+    advise(db, SMALL_CACHE)
     return db
+
+
+def advise(db: sqlite3.Connection, pragma: str) -> None:
+    with suppress(sqlite3.Error):  # the next real statement reports a lock or damage
+        db.execute(pragma)
 
 
 def transaction(db: sqlite3.Connection, function: Callable[[], T]) -> T:
@@ -95,15 +103,19 @@ def in_batches(rows: Sequence[Sequence[object]]) -> Iterator[tuple[str, list[obj
     """
     for start in range(0, len(rows), ROWS_PER_STATEMENT):
         some = rows[start : start + ROWS_PER_STATEMENT]
-        size, width = 1 << (len(some) - 1).bit_length(), len(some[0])
-        padding = [0] * (width * (size - len(some)))
-        yield _query_of(size, width), [*chain.from_iterable(some), *padding, len(some)]
+        count, width, values = len(some), len(some[0]), [*chain.from_iterable(some)]
+        if count <= _FEW_ROWS:  # padding would slow these most
+            yield _values(count, width), values
+        else:
+            size = 1 << (count - 1).bit_length()
+            padding = [0] * (width * (size - count))
+            yield f"SELECT * FROM ({_values(size, width)}) LIMIT ?", [*values, *padding, count]
 
 
 @cache
-def _query_of(size: int, width: int) -> str:
+def _values(count: int, width: int) -> str:
     row = f"({','.join('?' * width)})"
-    return f"SELECT * FROM (VALUES {','.join([row] * size)}) LIMIT ?"
+    return f"VALUES {','.join([row] * count)}"
 
 
 def format_of(db: sqlite3.Connection) -> int:
@@ -133,6 +145,10 @@ def prepare(
             f"{path} has store format {found}, and this version of actors reads format "
             f"{format}. Upgrade actors-runner."
         )
+
+
+def is_busy(error: Exception) -> bool:
+    return _code(error) in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL)
 
 
 def is_damage(error: Exception) -> bool:

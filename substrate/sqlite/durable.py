@@ -1,60 +1,89 @@
 """A SQLite file that several processes share, and whose every commit is synced."""
 
-import asyncio
 import sqlite3
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
-import anyio
-
 from actors.reducers.errors import ActorsError
 from actors.substrate.anchor import Anchor
-from actors.substrate.sqlite.database import Turns, connect, is_damage, prepare, transaction
-from actors.substrate.system import unusable
+from actors.substrate.sqlite.database import (
+    SHRINK,
+    Turns,
+    advise,
+    connect,
+    is_damage,
+    prepare,
+    transaction,
+)
+from actors.substrate.sqlite.thread import Thread
+from actors.substrate.system import to_the_end, unusable
 
 T = TypeVar("T")
 
 
 class Durable:
-    """It is laid out when first used."""
+    """It is laid out when first used. `afresh` says what moving the store aside would come to."""
 
-    def __init__(self, path: Path, schema: tuple[str, ...], format: int) -> None:
+    def __init__(
+        self,
+        path: Path,
+        schema: tuple[str, ...],
+        format: int,
+        afresh: str = "to start with no orders",
+    ) -> None:
         self._path = path
         self._schema = schema
         self._format = format
+        self._afresh = afresh
         self._turns = Turns(path)
         self._anchor = Anchor(path.parent)
-        self._thread = ThreadPoolExecutor(1, path.stem)
+        self._thread = Thread(path.stem)
         self._db: sqlite3.Connection | None = None
+
+    async def open(self) -> None:
+        await self._call(lambda db: None)
 
     async def read(self, query: Callable[[sqlite3.Connection], T]) -> T:
         return await self._call(lambda db: self._turns.patiently(query, db))
 
     async def write(self, change: Callable[[sqlite3.Connection], T]) -> T:
         """One transaction. Once begun it finishes, even if the caller is cancelled."""
-        return await self._call(lambda db: self._turns.take(transaction, db, lambda: change(db)))
+        return await self.in_turn(lambda db: transaction(db, lambda: change(db)))
+
+    async def in_turn(self, change: Callable[[sqlite3.Connection], T]) -> T:
+        """As `write`, but each statement commits by itself."""
+        return await self._call(lambda db: self._turns.take(change, db))
+
+    async def shrink(self) -> None:
+        await self._thread.call(lambda: advise(self._connection(), SHRINK))
+
+    def stop_waiting(self) -> None:
+        """From now on, what meets another process's lock fails."""
+        self._turns.closing = True
 
     async def close(self) -> None:
-        self._turns.closing = True
-        with anyio.CancelScope(shield=True):
-            await asyncio.get_running_loop().run_in_executor(self._thread, self._disconnect)
-        self._turns.close()
-        self._thread.shutdown()
+        self.stop_waiting()
+        try:
+            await to_the_end(self._thread.call(self._disconnect))
+        finally:
+            self._thread.close()
+            self._turns.close()
+
+    def explain(self, error: sqlite3.Error) -> ActorsError:
+        if is_damage(error):
+            return ActorsError(
+                f"{self._path} is damaged ({error}). Restore it from a backup, or move "
+                f"{self._path.parent} aside {self._afresh}."
+            )
+        return unusable(self._path, error)
 
     async def _call(self, work: Callable[[sqlite3.Connection], T]) -> T:
-        self._anchor.require()
-        loop = asyncio.get_running_loop()
+        self._anchor.require()  # a step that a move broke has not failed
         try:
-            return await loop.run_in_executor(self._thread, lambda: work(self._connection()))
+            return await self._thread.call(lambda: work(self._connection()))
         except sqlite3.DatabaseError as error:
-            if is_damage(error):
-                raise ActorsError(
-                    f"{self._path} is damaged ({error}). Restore {self._path.parent} from a "
-                    "backup, or move it aside to start with no orders."
-                ) from error
-            raise unusable(self._path, error) from error
+            raise self.explain(error) from error
 
     def _connection(self) -> sqlite3.Connection:
         if self._db is None:

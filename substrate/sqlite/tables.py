@@ -4,24 +4,24 @@ SQLite notices only damage to its own structure, so each row has a checksum. And
 the hash of the last event that it reflects, in case the log is deleted or restored from a backup.
 """
 
-import asyncio
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 from typing import TypeVar
 from zlib import crc32
 
-from actors.substrate.sqlite.caches import shrink
 from actors.substrate.sqlite.database import (
+    SHRINK,
     Turns,
+    advise,
     connect,
     in_batches,
     is_damage,
     lay_out,
     transaction,
 )
+from actors.substrate.sqlite.thread import Thread
 from actors.substrate.system import to_the_end, unusable
 
 T = TypeVar("T")
@@ -65,7 +65,7 @@ async def open_tables(store: Path) -> AsyncIterator["SqliteTables"]:
 class SqliteTables:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._thread = ThreadPoolExecutor(1, "tables")
+        self._thread = Thread("tables")
         self._turns: Turns | None = None
         self._db: sqlite3.Connection | None = None
         self._inode: int | None = None
@@ -97,14 +97,14 @@ class SqliteTables:
         return await self._call(write, writes=True)
 
     async def shrink(self) -> None:
-        await self._call(shrink)
+        await self._call(lambda db: advise(db, SHRINK))
 
     async def close(self) -> None:
         if self._turns:
             self._turns.closing = True
-            await asyncio.get_running_loop().run_in_executor(self._thread, self._disconnect)
+            await self._thread.call(self._disconnect)
             self._turns.close()
-        self._thread.shutdown()
+        self._thread.close()
 
     async def _call(self, work: Callable[[sqlite3.Connection], T], *, writes: bool = False) -> T:
         turns = self._turns = self._turns or Turns(self._path)
@@ -136,7 +136,7 @@ class SqliteTables:
             return attempt()
 
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._thread, with_room)
+            return await self._thread.call(with_room)
         except (sqlite3.DatabaseError, OSError) as error:
             raise unusable(self._path, error) from error
 

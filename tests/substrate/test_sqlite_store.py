@@ -61,7 +61,7 @@ async def test_appends_that_arrive_together_share_one_synced_commit(store):
 
     statements = []
     async with open_log(store) as log:
-        assert await log._writer.call(settings) == ["wal", 2, 1]
+        assert await log._writer.read(settings) == ["wal", 2, 1]
         await asyncio.gather(*(log.append(one(str(n))) for n in range(200)))
     assert statements.count("COMMIT") == 1
 
