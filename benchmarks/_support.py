@@ -17,6 +17,8 @@ import psutil
 
 ACTORS = str(Path(sys.executable).with_name("actors"))
 _PATIENCE_S = 900
+# An installed package has its bytecode, so commands must not be timed compiling themselves.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 @contextmanager
