@@ -193,11 +193,12 @@ class Interpreter:
         first = ports[0]
         view, failed_step = first.view, first.failed_step
         if vertex.ports > 1:
-            tokens = [ports[port] for port in range(vertex.ports)]
-            for token in tokens:
-                failed_step = failed_step or token.failed_step
+            views = []
+            for port in range(vertex.ports):
+                views.append(ports[port].view)
+                failed_step = failed_step or ports[port].failed_step
             try:
-                view = merge([token.view for token in tokens])
+                view = merge(views)
             except ConflictError as error:
                 return self._conflict(Firing(owner, vertex, occurrence, view, None), str(error))
         firing = Firing(owner, vertex, occurrence, view, failed_step)

@@ -76,6 +76,8 @@ class Trace:
 class TracedMachine(RunMachine):
     """It is also its interpreter's `Observer`."""
 
+    __slots__ = ("_input", "_trace")
+
     def __init__(self, started: RunStarted, pinned: Pinned, trace: Trace) -> None:
         self._trace = trace
         self._input = 1  # the number of the event being applied

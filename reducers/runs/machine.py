@@ -78,6 +78,16 @@ History = dict[str, tuple[Step, Settled]]
 
 
 class RunMachine:
+    # Past thirty attributes, Python reaches each more slowly unless they are listed.
+    __slots__ = (
+        "_cancelled", "_cast", "_decisions", "_demands", "_dispatches", "_due", "_failures",
+        "_graph", "_history", "_inherited", "_kept", "_listeners", "_now_ms", "_open_ended",
+        "_questions", "_setup", "_setups", "_signals", "_spoiled", "active", "attempts", "ended",
+        "evidence", "fence", "half_done", "hands_on", "out", "owner", "pinned", "process", "proofs",
+        "queued", "said", "scratch", "scratch_copy", "signalled", "snapshot", "spent_ms", "started",
+        "suspended", "waits",
+    )  # fmt: skip
+
     def __init__(
         self,
         started: RunStarted,
@@ -158,7 +168,9 @@ class RunMachine:
         self._now_ms = now_ms
         decisions: list[Decision] = []
         self._decisions = decisions
-        if self.ended or not self._take(cause):
+        if self.ended:
+            return None
+        if not (self._end_attempt(cause) if type(cause) is AttemptEnded else self._take(cause)):
             return None
         self._meet_demands()
         if self._due and self.active and not (self.suspended or self._spoiled):
@@ -239,8 +251,6 @@ class RunMachine:
 
     def _take(self, cause: Input) -> bool:
         match cause:
-            case AttemptEnded():
-                return self._end_attempt(cause)
             case RunActivated():
                 if not self.wants_slot:
                     return False
