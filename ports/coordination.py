@@ -89,5 +89,5 @@ class Stowage(Protocol):
     async def unload(self, commit: str) -> None:
         """Store the artifacts of such a revision on this machine, if it is here."""
 
-    async def recover(self, paths: Mapping[str, str], snapshot: str, scratch_copy: str) -> None:
-        """Store each artifact, by digest, whose bytes either of those has at its path."""
+    async def recover(self, paths: Mapping[str, str], snapshot: str) -> None:
+        """Store each artifact, by digest, whose bytes the snapshot has at its path."""

@@ -116,7 +116,7 @@ class Peers(Strict, frozen=True):
 
     remote: str | None = None
     pushes_per_minute: int | None = None  # of each engine; without it, six in a heartbeat
-    publish_outputs: bool = False  # artifacts and scratch files, even those that git ignores
+    publish_outputs: bool = False  # scratch folders and artifacts go to the remote
 
 
 class Store(Strict, frozen=True):

@@ -48,12 +48,12 @@ def git_ports(
 def with_stowage(peer: Project, repository: "Repository", home: Path, config: Config) -> Project:
     """The peer, with what lets scratch folders and artifacts travel with its leases."""
     from actors.reducers.peers.outputs import MOST_BYTES
-    from actors.substrate.git.remote.stowage import GitStowage, require_nothing_ignored
+    from actors.substrate.git.remote.stowage import GitStowage, require_empty
     from actors.substrate.scratch.copies import ArtifactCopies
 
     artifacts, everything = FileArtifacts(Path(peer.store)), config.coordination.publish_outputs
     stowage = GitStowage(repository, artifacts, peer.masks)
-    screen = None if everything else partial(require_nothing_ignored, repository)
+    screen = None if everything else require_empty
     copies = ArtifactCopies(Folders(home), artifacts, stowage.keep, peer.masks, MOST_BYTES, screen)
     backlog = replace(peer.require_backlog(), stowage=stowage, publishes_outputs=everything)
     return replace(peer, backlog=backlog, scratch_copies=copies)

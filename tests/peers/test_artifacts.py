@@ -25,14 +25,14 @@ def go_on(laptop):
     laptop.actors(*UP, "--until-idle")
 
 
-@pytest.mark.parametrize("workspace", ["worktree", "none"])
-def test_a_peer_finds_an_artifact_among_the_published_files(server, workspace):
-    go_on(b := waiting_with(server, "it", workspace))
+def test_a_peer_finds_an_artifact_in_the_published_snapshot(server):
+    go_on(b := waiting_with(server, "it"))
     assert b.lines("ran") == ["made-here"]
 
 
-def test_a_project_may_publish_an_artifact_that_git_ignores(server):
-    go_on(b := waiting_with(server, ".where", outputs=True))
+@pytest.mark.parametrize("workspace", ["worktree", "none"])
+def test_a_project_may_publish_an_artifact_that_is_in_no_snapshot(server, workspace):
+    go_on(b := waiting_with(server, ".where", workspace, outputs=True))
     assert b.lines("ran") == ["made-here"]
 
 

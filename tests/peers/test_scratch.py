@@ -1,4 +1,4 @@
-"""A scratch folder follows its run to a peer, unless it holds what a remote must not."""
+"""A scratch folder follows its run to a peer, if the project lets the remote see it."""
 
 import pytest
 
@@ -12,7 +12,7 @@ LIST = 'echo files: $(ls -A) >> "$OUT/ran"'
 PRIVATE = 'printf "%s-%s" for nobody'
 
 
-def waiting_after(server, command, then=LIST, more="", top="", outputs=False):
+def waiting_after(server, command, then=LIST, more="", top="", outputs=True):
     steps = f"""
 workspace = "none"
 steps.make.run = '{command}'
@@ -45,8 +45,8 @@ def test_a_peer_goes_on_with_the_files_of_the_earlier_steps(server):
     assert not server.git("log", "-1", "--format=%P", "refs/actors/leases/orders/A")
 
 
-def test_a_run_with_an_empty_folder_goes_on_at_a_peer(server):
-    _, b = waiting_after(server, "true")
+def test_a_run_with_an_empty_folder_goes_on_at_a_peer_by_default(server):
+    _, b = waiting_after(server, "true", outputs=False)
     go_on(b)
     assert b.statuses() == {"A": "done"} and b.lines("ran") == ["files:"]
 
@@ -70,7 +70,7 @@ steps.wait = { builtin = "signal", signal = "go", needs = "make" }
 steps.add = { run = 'echo add >> it; echo $(cat it) >> "$OUT/ran"', needs = "wait" }
 steps.back = { builtin = "signal", signal = "back", needs = "add" }
 """
-    a, b = laptops(server, steps, ttl="15s")
+    a, b = laptops(server, steps, ttl="15s", outputs=True)
     engine = a.start(*UP)
     wait_for(lambda: "RunWaiting" in published(server), 90)
     a.cut()
@@ -95,16 +95,14 @@ def test_a_retry_from_a_step_has_the_files_on_any_peer(server):
 
 
 @pytest.mark.parametrize(
-    ("command", "why"),
+    ("command", "outputs", "why"),
     [
-        (f"mkdir in; {PRIVATE} > in/.where", "'in/.where' is a file that git ignores"),
-        (f"git init -q it; {PRIVATE} > it/x", "'it/.git' marks files as git's own"),
-        (f"echo x > .gitignore; {PRIVATE} > x", "'.gitignore' marks files as git's own"),
-        (f"{PRIVATE} > it; truncate -s 9M it", "holds over 8 MiB"),
+        (f"{PRIVATE} > it", False, "set publish_outputs = true"),
+        (f"{PRIVATE} > it; truncate -s 9M it", True, "holds over 8 MiB"),
     ],
 )
-def test_s13_a_folder_that_must_stay_parks_its_run_at_a_peer(server, command, why):
-    _, b = waiting_after(server, command)
+def test_s13_a_folder_that_must_stay_parks_its_run_at_a_peer(server, command, outputs, why):
+    _, b = waiting_after(server, command, outputs=outputs)
     assert b"for-nobody" not in everything(server)
     go_on(b)
     said = why_parked(b)
@@ -116,13 +114,13 @@ def test_s13_a_folder_that_must_stay_parks_its_run_at_a_peer(server, command, wh
 
 
 def test_a_run_goes_on_where_its_unpublished_files_are(server):
-    a, _ = waiting_after(server, "touch .where")
+    a, _ = waiting_after(server, "touch .where", outputs=False)
     go_on(a)
     assert a.statuses() == {"A": "done"} and a.lines("ran") == ["files: .where"]
 
 
 def test_a_project_may_publish_what_git_ignores(server):
-    _, b = waiting_after(server, f"{PRIVATE} > .where", outputs=True)
+    _, b = waiting_after(server, f"{PRIVATE} > .where")
     assert b"for-nobody" in everything(server)
     go_on(b)
     assert b.lines("ran") == ["files: .where"]
@@ -131,7 +129,7 @@ def test_a_project_may_publish_what_git_ignores(server):
 def test_s13_a_secret_keeps_the_folder_back_even_then(server, monkeypatch):
     monkeypatch.setenv("MY_TOKEN", TOKEN)
     more, top = 'steps.make.secrets = "KEY"', 'secrets.KEY.env = "MY_TOKEN"'
-    _, b = waiting_after(server, "echo $KEY > key.txt", more=more, top=top, outputs=True)
+    _, b = waiting_after(server, "echo $KEY > key.txt", more=more, top=top)
     go_on(b)
     assert "key.txt holds the secret KEY" in why_parked(b)
     assert TOKEN.encode() not in everything(server)

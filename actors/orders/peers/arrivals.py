@@ -55,9 +55,8 @@ async def _missing_artifact(
     if stowage := desk.services.backlog.stowage:
         if work.stowed:
             await stowage.unload(work.stowed)
-        if paths := {it.digest: it.path for it in outputs if it.path}:
-            copy = machine.scratch_copy.digest if machine.scratch_copy else ""
-            await stowage.recover(paths, machine.snapshot or "", copy)
+        if machine.snapshot and (paths := {it.digest: it.path for it in outputs if it.path}):
+            await stowage.recover(paths, machine.snapshot)
     if not project.artifacts:
         return None
     for output in outputs:

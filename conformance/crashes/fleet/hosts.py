@@ -23,6 +23,7 @@ poll = 1
 [coordination]
 remote = "origin"
 pushes_per_minute = 6000
+publish_outputs = true
 """
 
 

@@ -4,9 +4,7 @@ Artifacts travel in a commit of their own, as snapshots do, so that a heartbeat 
 """
 
 import os
-import stat
-import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from hashlib import sha256
 
@@ -17,12 +15,9 @@ from pygit2.enums import FileMode
 from actors.reducers.errors import ActorsError
 from actors.reducers.masking import Masks
 from actors.substrate.artifacts import FileArtifacts
-from actors.substrate.git.repository import NOBODY, Repository, join_paths, split_paths
-from actors.substrate.git.trees import EMPTY_BLOB, Item, edited, item_at, new_commit, writing
-from actors.substrate.scratch.copies import Contents, contents_of
-
-# What lies beside these answers to rules of its own, and a repository's packs can't be searched.
-_OF_GIT = {".git", ".gitignore"}
+from actors.substrate.git.repository import NOBODY, Repository
+from actors.substrate.git.trees import Item, edited, item_at, new_commit, writing
+from actors.substrate.scratch.copies import Contents
 
 
 class GitStowage:
@@ -56,22 +51,16 @@ class GitStowage:
 
         await self._repository.call(store)
 
-    async def recover(self, paths: Mapping[str, str], snapshot: str, scratch_copy: str) -> None:
-        def found_at(path: str, tree: pygit2.Tree | None, contents: Contents) -> Iterator[bytes]:
-            if tree and (item := item_at(tree, path)) and item.mode != FileMode.COMMIT:
-                yield self._repository.git[item.id].read_raw()
-            if entry := contents.get(os.fsencode(path)):
-                yield entry.data
-
+    async def recover(self, paths: Mapping[str, str], snapshot: str) -> None:
         def store() -> None:
-            tree = self._tree(snapshot) if snapshot else None
-            copy = self._read(scratch_copy) if scratch_copy else None
-            contents = contents_of(copy) if copy else {}
+            if not (tree := self._tree(snapshot)):
+                return
             for digest, path in paths.items():
-                if not self._artifacts.has(digest):
-                    for data in found_at(os.path.normpath(path), tree, contents):
-                        if sha256(data).hexdigest() == digest:
-                            self._put(data)
+                item = item_at(tree, os.path.normpath(path))
+                if item and item.mode != FileMode.COMMIT and not self._artifacts.has(digest):
+                    data = self._repository.git[item.id].read_raw()
+                    if sha256(data).hexdigest() == digest:
+                        self._put(data)
 
         await self._repository.call(store)
 
@@ -89,24 +78,10 @@ class GitStowage:
         self._artifacts.put([data], self._artifacts.folder.parent)
 
 
-def require_nothing_ignored(repository: Repository, contents: Contents) -> None:
-    """A scratch folder is held to the rules of the checkout, as if its files were there."""
-    names = sorted(os.fsdecode(it) for it in contents)
-    private = [it for it in names if os.path.basename(it).casefold() in _OF_GIT]
-    files = [it for it in names if not stat.S_ISDIR(contents[os.fsencode(it)].mode)]
-    for name in private or _ignored(repository, files):
-        why = "marks files as git's own" if private else "is a file that git ignores"
+def require_empty(contents: Contents) -> None:
+    """Nobody means to commit what is in a scratch folder, and a remote may be public."""
+    if contents:
         raise ActorsError(
-            f"{name!r} {why}, so the folder was not published. Have the step remove it, or set "
-            "publish_outputs = true under [coordination] if the remote's readers may see it."
+            "scratch folders are not published. If the remote's readers may see them, set "
+            "publish_outputs = true under [coordination]."
         )
-
-
-def _ignored(repository: Repository, paths: Sequence[str]) -> list[str]:
-    """Through an index, since `git check-ignore` refuses a path that is a link in the checkout."""
-    with tempfile.TemporaryDirectory() as folder:
-        env = {"GIT_INDEX_FILE": os.path.join(folder, "index")}
-        entries = join_paths([f"100644 {EMPTY_BLOB}\t{path}" for path in paths])
-        repository.run("update-index", "-z", "--index-info", input=entries, env=env)
-        ask = ("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
-        return split_paths(repository.run(*ask, env=env))
