@@ -9,7 +9,7 @@ _MOST_KEPT_BYTES = 2**16
 class InputFile:
     """Lent to one attempt after another, each time by a new name. Its methods block.
 
-    Making and removing a file for each would take a sixth of what a quick step costs the engine.
+    Two renames cost less than making and removing a file, which quick steps would feel.
     """
 
     def __init__(self, resting_path: str) -> None:
