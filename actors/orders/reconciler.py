@@ -9,6 +9,7 @@ from functools import partial
 from actors.orders.desk import Services
 from actors.orders.leases import logged_revision
 from actors.reducers.orders.custody import MOVE_TYPES
+from actors.reducers.orders.index import is_closed
 from actors.reducers.orders.lease import HELD, IN_FLIGHT, Lease
 from actors.runtime.cursor import Cursor
 from actors.runtime.waking import Pulse, patiently, wait_at_most
@@ -46,7 +47,7 @@ class Reconciler:
         await self._corpus.leases.repair_log()
         places = await self._services.project.workspaces.places()
         for order in [*self._corpus.unfinished, *(place.owner for place in places)]:
-            if self._corpus.leases.known(order).revision:
+            if (lease := self._corpus.leases.known(order)).revision and not self._rests(lease):
                 self._nudge(order)
 
     async def run(self) -> None:
@@ -82,7 +83,7 @@ class Reconciler:
             order = lease.order
             maybe_merged = new_commit and lease.on_offer
             stalled = order not in self._busy and self._is_stalled(lease)
-            if maybe_merged or order in edited or stalled:
+            if maybe_merged or (order in edited and not self._rests(lease)) or stalled:
                 self._nudge(order)
         first = self._services.landings.first()
         if first and first.phase == "review" and first.order not in self._busy:
@@ -109,6 +110,13 @@ class Reconciler:
         for lease in [it for it in self._corpus.unfinished.values() if it.holder is None]:
             if await self._corpus.leases.read(lease.order) != lease:
                 self._nudge(lease.order)
+
+    def _rests(self, lease: Lease) -> bool:
+        """Whether it is parked, and its actor would find nothing to do. There may be thousands."""
+        if lease.phase != "parked" or lease.holder or lease.on_offer or self._services.lookout:
+            return False
+        order = self._corpus.board.order(lease.order)
+        return order is not None and not is_closed(order)
 
     def _is_stalled(self, lease: Lease) -> bool:
         presence = self._services.presence
