@@ -14,7 +14,6 @@ from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from actors.substrate.steps.family import SESSION_SUFFIX, Family
-from actors.substrate.steps.inputs import InputFile
 
 Sink = Callable[[bytes], None]
 Limit = Literal["timeout", "idle_timeout"]
@@ -59,7 +58,6 @@ class Berth:
     """Where one child at a time runs. Its files are kept from child to child."""
 
     def __init__(self, path: str, grace_s: float) -> None:
-        self.input = InputFile(f"{path}.input")
         self._path = path + SESSION_SUFFIX
         self._grace_s = grace_s
         self._session_file = -1
@@ -114,7 +112,6 @@ class Berth:
             pipes.close()
 
     def close(self) -> None:
-        self.input.discard()
         os.close(self._woken)
         os.close(self._wake)
         if self._session_file >= 0:

@@ -41,7 +41,7 @@ class ShellRunner:
 
     def _attempt(self, job: Job, turn: Turn) -> Result:
         shell = job.node.impl
-        assert isinstance(shell, Shell) and turn.berth
+        assert isinstance(shell, Shell)
         given = self._site.given(job)
         input_path, result_path = f"{turn.scratch}.input.json", f"{turn.scratch}.result.json"
         try:
@@ -62,13 +62,14 @@ class ShellRunner:
         sinks = [log.write] if shell.stdout is None else [capture, log.write_aside]
         streams = Captured(sinks, seconds(job.node.timeout), seconds(job.node.idle_timeout))
         try:
-            turn.given_space(partial(turn.berth.input.lend, input_path, json.encode(given)))
+            turn.given_space(partial(_write, input_path, json.encode(given)))
             ending = turn.run(shell.run.encode(), job.folder, env, streams)
         except OSError as error:
             return not_started(job, error)
         finally:
             log.close()
-            turn.berth.input.take_back(input_path)
+            with suppress(OSError):
+                os.unlink(input_path)
         report = _take(result_path)
         if ending == "stopped":
             return Stopped()
@@ -109,6 +110,15 @@ def _judge(job: Job, status: int, report: bytes | OSError | None, stdout: bytear
             return refuse(f"printed more than {LIMIT} for stdout = {shell.stdout!r}. {INSTEAD}")
         writes[shell.stdout] = stdout.decode(errors="replace").rstrip("\n")
     return Finished(outcome, writes, code, evidence=evidence)
+
+
+def _write(path: str, data: bytes) -> None:
+    fd = os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)
+    try:
+        while data:
+            data = data[os.write(fd, data) :]
+    finally:
+        os.close(fd)
 
 
 def _take(path: str) -> bytes | OSError | None:
