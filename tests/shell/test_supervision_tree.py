@@ -93,5 +93,6 @@ async def test_completion_is_bounded_and_its_offers_share_no_more_than_all_ids(
     assert await offered("state po") == ["pool/db"]
     assert await offered("trigger ") == ["audit"]
     assert await offered("resolve A-1 step --as n") == ["not-done"]
+    assert await offered("submit x --depends-on T-9") == ["T-9999"]
     assert await offered("retry A-1 --fr") == ["--from"]
     assert await offered("logs A-9 --step ") == await offered("reject A-1 -m 'so ") == []
