@@ -1,6 +1,6 @@
 """Everything about one order or run."""
 
-from contextlib import suppress
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -19,12 +19,14 @@ from actors.reducers.graph.interpreter import RunError
 from actors.reducers.names import is_operation
 from actors.reducers.orders.lease import Lease
 from actors.reducers.peers.journals import surviving
+from actors.reducers.records import Record
+from actors.reducers.replay.faults import damage
 from actors.reducers.runs.effects.intent import Effect
 from actors.reducers.runs.effects.ledger import orphaned
 from actors.reducers.runs.effects.requests import Request, requests
 from actors.reducers.runs.events import RunEnded, RunStarted, awaited
 from actors.reducers.runs.job import Failed, Finished
-from actors.reducers.runs.machine import History
+from actors.reducers.runs.machine import History, RunMachine
 from actors.reducers.runs.replay import decode, rebuild
 from actors.reducers.runs.timeline import StepSummary, command_of, summarise
 from actors.reducers.views import RunStatus
@@ -136,15 +138,15 @@ async def _run(project: Project, run: str) -> RunDetail | None:
     if not (row := await run_row(project, run)):
         return None
     records = surviving(await project.log.read(f"run/{run}"))
+    history: History = {}
+    machine = _machine(run, records, history)
     started, last = decode(records[0].data), decode(records[-1].data)
     assert isinstance(started, RunStarted)
     ended = last if isinstance(last, RunEnded) else None
-    history: History = {}
     asked: list[Request] = []
     releases = Releases()
     findings = ended.findings if ended else ()
-    with suppress(ActorsError):  # show what there is; `replay --verify` says what is wrong
-        machine = rebuild(records, history)
+    if machine:
         releases = machine.evidence.releases
         asked, findings = requests(machine), machine.evidence.findings.open()
     steps = summarise(records, history)
@@ -173,6 +175,19 @@ async def _run(project: Project, run: str) -> RunDetail | None:
         input=started.input, original_input=started.original,
         manifests=tuple(releases.made.values()), stages=tuple(releases.receipts),
     )  # fmt: skip
+
+
+def _machine(run: str, records: Sequence[Record], history: History) -> RunMachine | None:
+    """None if the records are whole and can be shown, but this release decides otherwise."""
+    try:
+        return rebuild(records, history)
+    except ActorsError:
+        if fault := damage(records):
+            raise ActorsError(
+                f"The log of {run} is damaged: {fault} `actors replay {run}` retells what is "
+                "left, and `actors doctor` says how to recover."
+            ) from None
+        return None
 
 
 def _contracts(history: History) -> dict[str, Checked]:

@@ -13,7 +13,7 @@ from actors.reducers.errors import UsageError, suggestion
 from actors.reducers.peers.journals import owners
 from actors.reducers.peers.machines import machine_of
 from actors.reducers.records import Record
-from actors.reducers.runs.events import AttemptEnded, AttemptInterrupted, AttemptStarted
+from actors.reducers.runs.events import AttemptEnded, AttemptInterrupted, AttemptStarted, RunEvent
 from actors.reducers.runs.replay import decode
 from actors.reducers.runs.timeline import node_id
 from actors.runtime.cursor import Cursor
@@ -66,7 +66,7 @@ async def logs(
 
     while True:
         for record in records:
-            event = decode(record.data) if record.type.startswith("Attempt") else None
+            event = _attempt_event(record)
             if isinstance(event, AttemptStarted):
                 names |= {event.step, node_id(event.step)}
                 if step in (None, event.step, node_id(event.step)):
@@ -88,3 +88,10 @@ async def logs(
     if step and step not in names:
         hint = suggestion(step, sorted(names)) or f" `actors show {run}` lists its steps."
         raise UsageError(f"{run} has not started a step {step!r}.{hint}")
+
+
+def _attempt_event(record: Record) -> RunEvent | None:
+    try:
+        return decode(record.data) if record.type.startswith("Attempt") else None
+    except ValueError:  # it is damaged, and the output of other attempts is still of use
+        return None

@@ -285,6 +285,9 @@ def test_a_damaged_run_parks_only_its_order(project, type):
         tables.unlink()
     assert "Its run can't go on" in project.actors("up", "--until-idle", code=1).stdout
     assert project.lines("ran") == ["A", "B"] and is_done(project, "B")
+    said = project.actors("show", "A", code=1).stderr
+    assert "was altered" in said and "`actors replay R-" in said
+    project.actors("logs", "A")
 
 
 @pytest.mark.slow
