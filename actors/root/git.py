@@ -48,13 +48,13 @@ def git_ports(
 def with_stowage(peer: Project, repository: "Repository", home: Path, config: Config) -> Project:
     """The peer, with what lets scratch folders and artifacts travel with its leases."""
     from actors.reducers.peers.outputs import MOST_BYTES
-    from actors.substrate.git.remote.stowage import GitStowage, require_empty
+    from actors.substrate.git.remote.stowage import UNPUBLISHED, GitStowage
     from actors.substrate.scratch.copies import ArtifactCopies
 
     artifacts, everything = FileArtifacts(Path(peer.store)), config.coordination.publish_outputs
     stowage = GitStowage(repository, artifacts, peer.masks)
-    screen = None if everything else require_empty
-    copies = ArtifactCopies(Folders(home), artifacts, stowage.keep, peer.masks, MOST_BYTES, screen)
+    refusal = "" if everything else UNPUBLISHED
+    copies = ArtifactCopies(Folders(home), artifacts, stowage.keep, peer.masks, MOST_BYTES, refusal)
     backlog = replace(peer.require_backlog(), stowage=stowage, publishes_outputs=everything)
     return replace(peer, backlog=backlog, scratch_copies=copies)
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import sha256
 
@@ -13,7 +14,7 @@ from actors.ports.workspaces import Place
 from actors.reducers.errors import ActorsError, UnavailableError
 from actors.reducers.masking import Masks
 from actors.reducers.runs.events import ScratchCopy
-from actors.substrate.folders import Folders
+from actors.substrate.folders import Folders, names_in
 from actors.substrate.scratch import files
 
 Contents = dict[bytes, files.Entry]
@@ -25,16 +26,24 @@ def contents_of(copy: bytes) -> Contents:
 
 @dataclass(frozen=True)
 class ArtifactCopies:
-    """What `keep` is given, `artifacts` can read. `screen` blocks, and refuses what must stay."""
+    """What `keep` is given, `artifacts` can read."""
 
     folders: Folders
     artifacts: Artifacts
     keep: Callable[[bytes], Awaitable[None]]
     masks: Callable[[], Masks]
     most_bytes: int
-    screen: Callable[[Contents], None] | None = None
+    refusal: str = ""  # why only an empty folder is copied, if so
 
     async def take(self, place: Place, last: ScratchCopy | None) -> ScratchCopy:
+        copy = await self._copy(place, last)
+        if last and last.digest and copy != last:
+            # If this step is superseded, the folder goes back to the last copy.
+            with suppress(OSError):
+                await to_thread.run_sync(self.folders.mark_anew, place)
+        return copy
+
+    async def _copy(self, place: Place, last: ScratchCopy | None) -> ScratchCopy:
         try:
             digest, data = await to_thread.run_sync(self._pack, place, last, self.masks())
             if data:
@@ -58,14 +67,13 @@ class ArtifactCopies:
     def _pack(self, place: Place, last: ScratchCopy | None, masks: Masks) -> tuple[str, bytes]:
         """No bytes, if they are those of the last copy."""
         self.folders.keep_mark(place)
-        contents = files.read_folder(self.folders.folder(place), self.most_bytes)
+        folder = self.folders.folder(place)
+        if self.refusal and names_in(folder):  # any other reason might name one of its files
+            raise ActorsError(self.refusal)
+        contents = {} if self.refusal else files.read_folder(folder, self.most_bytes)
         data = msgpack.encode(dict(sorted(contents.items())))
         digest = sha256(data).hexdigest()
         if last and last.digest == digest:
             return digest, b""
-        if last and last.digest:  # if this step is superseded, the folder goes back to that copy
-            self.folders.mark_anew(place)
         files.require_no_secret(contents, masks)
-        if self.screen:
-            self.screen(contents)
         return digest, data

@@ -62,13 +62,15 @@ steps.list = {{ run = '{LIST}', needs = "back" }}"""
     assert a.statuses() == {"A": "done"} and a.lines("ran") == [left]
 
 
-def test_s14_the_files_of_a_superseded_step_are_undone_when_its_run_comes_back(server):
-    steps = """
+@pytest.mark.parametrize("size", ["1K", "9M"])
+def test_s14_the_files_of_a_superseded_step_are_undone_when_its_run_comes_back(server, size):
+    steps = f"""
 workspace = "none"
 steps.make.run = 'echo make > it'
-steps.wait = { builtin = "signal", signal = "go", needs = "make" }
-steps.add = { run = 'echo add >> it; echo $(cat it) >> "$OUT/ran"', needs = "wait" }
-steps.back = { builtin = "signal", signal = "back", needs = "add" }
+steps.wait = {{ builtin = "signal", signal = "go", needs = "make" }}
+steps.add.run = 'echo add >> it; echo $(cat it) >> "$OUT/ran"; truncate -s {size} other'
+steps.add.needs = "wait"
+steps.back = {{ builtin = "signal", signal = "back", needs = "add" }}
 """
     a, b = laptops(server, steps, ttl="15s", outputs=True)
     engine = a.start(*UP)
@@ -133,3 +135,12 @@ def test_s13_a_secret_keeps_the_folder_back_even_then(server, monkeypatch):
     go_on(b)
     assert "key.txt holds the secret KEY" in why_parked(b)
     assert TOKEN.encode() not in everything(server)
+
+
+def test_s13_by_default_not_even_the_name_of_a_file_is_published(server, monkeypatch):
+    monkeypatch.setenv("MY_TOKEN", TOKEN)
+    more, top = 'steps.make.secrets = "KEY"', 'secrets.KEY.env = "MY_TOKEN"'
+    _, b = waiting_after(server, f"echo $KEY > $({PRIVATE})", more=more, top=top, outputs=False)
+    assert b"for-nobody" not in everything(server)
+    go_on(b)
+    assert "set publish_outputs = true" in why_parked(b)

@@ -1,4 +1,4 @@
-"""The Stowage port, and which scratch folders may go to a remote.
+"""The Stowage port.
 
 Artifacts travel in a commit of their own, as snapshots do, so that a heartbeat sends none again.
 """
@@ -17,7 +17,12 @@ from actors.reducers.masking import Masks
 from actors.substrate.artifacts import FileArtifacts
 from actors.substrate.git.repository import NOBODY, Repository
 from actors.substrate.git.trees import Item, edited, item_at, new_commit, writing
-from actors.substrate.scratch.copies import Contents
+
+# Nobody means to commit what is in a scratch folder, and a remote may be public.
+UNPUBLISHED = (
+    "scratch folders are not published. If the remote's readers may see them, set "
+    "publish_outputs = true under [coordination]."
+)
 
 
 class GitStowage:
@@ -76,12 +81,3 @@ class GitStowage:
 
     def _put(self, data: bytes) -> None:
         self._artifacts.put([data], self._artifacts.folder.parent)
-
-
-def require_empty(contents: Contents) -> None:
-    """Nobody means to commit what is in a scratch folder, and a remote may be public."""
-    if contents:
-        raise ActorsError(
-            "scratch folders are not published. If the remote's readers may see them, set "
-            "publish_outputs = true under [coordination]."
-        )
