@@ -105,7 +105,10 @@ class ScratchCopies(Protocol):
     """How a scratch folder follows its run to another host."""
 
     async def take(self, place: Place, last: "ScratchCopy | None") -> "ScratchCopy":
-        """Durably store the folder as it is now, or say why its files must stay on this host."""
+        """Durably store the folder as it is now, or say why its files must stay on this host.
+
+        If it has changed from a `last` copy, it gets a new mark.
+        """
 
     async def restore(self, place: Place, digest: str) -> None:
         """Replace the folder with the files of that copy, and give it a new mark."""

@@ -19,7 +19,7 @@ OPEN = "its run has not ended"
 RETRYABLE = "`retry --from` can go on from its run"
 
 LIFE_TYPES = ("RunStarted", "RunEnded", *MOVE_TYPES)
-NAMING_TYPES = ("AttemptEnded", "SignalReceived")  # beside those, they may name an artifact
+NAMING_TYPES = ("AttemptEnded", "SignalReceived", "RunActivated")  # they may name an artifact too
 
 _DIGEST = re.compile(rb"[0-9a-f]{64}")
 _PHASES = {"parked": "parked", "review": "in review", "open": "about to be retried"}

@@ -339,9 +339,13 @@ class RunActor:
         self._folder = opened.folder
         edited = self._machine.hands_on and self._machine.started.workspace == "worktree"
         snapshot = await self._snapshot() if edited else None
+        activated = RunActivated(opened.fresh, snapshot, mark)
+        if self._can_move and self._machine.hands_on and not mark:
+            scratch = await self._scratch()
+            activated = scratch.added_to(activated, self._machine) if scratch else activated
         await self._receive()
         self._counted_s = asyncio.get_running_loop().time()
-        self._apply(RunActivated(opened.fresh, snapshot, mark))
+        self._apply(activated)
 
     def _apply(self, message: Input) -> None:
         if not self._unwritten:

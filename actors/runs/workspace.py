@@ -1,29 +1,31 @@
 """The folder that a run works in: opening it, and what the log is told of its files."""
 
 import os
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
 from actors.ports.workspaces import Opened, Place
 from actors.project import Project
 from actors.reducers.errors import ActorsError, UnavailableError
-from actors.reducers.runs.events import AttemptEnded, ScratchCopy
+from actors.reducers.runs.events import AttemptEnded, RunActivated, ScratchCopy
 from actors.reducers.runs.machine import RunMachine
 from actors.runs.aborting import portable
 
+_Event = TypeVar("_Event", AttemptEnded, RunActivated)
+
 
 class Scratch(NamedTuple):
-    """A scratch folder as a step has left it."""
+    """A scratch folder as a step or a person has left it."""
 
     mark: int
     copy: ScratchCopy | None
 
-    def added_to(self, ended: AttemptEnded, machine: RunMachine) -> AttemptEnded:
+    def added_to(self, event: _Event, machine: RunMachine) -> _Event:
         """Only what is news to the run."""
         mark = self.mark if self.mark != machine.scratch else None
         copy = self.copy if self.copy != machine.scratch_copy else None
-        return replace(ended, scratch=mark, scratch_copy=copy)
+        return replace(event, scratch=mark, scratch_copy=copy)
 
 
 async def open_workspace(
@@ -52,7 +54,9 @@ async def copy_scratch(project: Project, place: Place, machine: RunMachine) -> S
         return None
     if not project.scratch_copies:
         return Scratch(mark, None)
-    copy = await project.scratch_copies.take(place, machine.scratch_copy)
+    # No step would make a person's edits again, so there is no copy to go back to.
+    last = machine.scratch_copy if machine.active else None
+    copy = await project.scratch_copies.take(place, last)
     if copy.withheld:
         copy = ScratchCopy(withheld=portable(project, place, copy.withheld))
     return Scratch(await project.workspaces.scratch_mark(place), copy)

@@ -119,7 +119,8 @@ class RunActivated(Event, frozen=True):
 
     fresh: bool = False
     snapshot: str | None = None  # if a person may have edited the files
-    scratch: int | None = None  # its new mark, if the folder was made from a copy
+    scratch: int | None = None  # its new mark, if the folder was made from a copy or edited
+    scratch_copy: ScratchCopy | None = None  # if a person has edited it
 
 
 class RunSuspended(Event, frozen=True):

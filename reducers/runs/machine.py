@@ -256,6 +256,7 @@ class RunMachine:
                     return False
                 self.snapshot = cause.snapshot or self.snapshot
                 self.scratch = cause.scratch or self.scratch
+                self.scratch_copy = cause.scratch_copy or self.scratch_copy
                 self._activate(cause.fresh)
             case WaitEnded():
                 wait = self.waits.get(cause.key)

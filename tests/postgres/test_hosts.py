@@ -3,6 +3,7 @@
 import asyncio
 import signal
 from contextlib import AsyncExitStack
+from pathlib import Path
 
 import pytest
 
@@ -101,6 +102,24 @@ def test_an_order_goes_on_with_its_scratch_files_which_gc_keeps_until_it_is_done
     assert a.lines("ran") == ["T-1 first", "T-1 second", "T-1 second"]
     b.actors("gc", "--older-than", "0s", "--yes")
     assert not fleet.sql("SELECT digest FROM artifacts")
+
+
+@slow
+def test_a_scratch_file_that_was_edited_during_a_wait_goes_along(fleet):
+    text = config(then='cat file >> "$OUT/read"').replace('needs = "first"', 'needs = "ask"')
+    text = text.replace("echo made", 'pwd > "$OUT/folder"; echo made')
+    text += '[process.job.steps.ask]\nbuiltin = "signal"\nsignal = "go"\nneeds = "first"'
+    a, b = fleet.host(text), fleet.host(text)
+    a.actors("submit", "Work", "--id", "T-1", "--kind", "job")
+    a.actors("up", "--no-http", "--until-idle", code=None)
+    Path(*a.lines("folder"), "file").write_text("edited\n")
+    a.actors("signal", "T-1", "go")
+    stopped_in_second_step(a)
+    b.actors("gc", "--older-than", "0s", "--yes")
+    go(a)
+    b.actors("up", "--no-http", "--until-idle")
+    assert a.lines("read") == ["edited"]
+    b.actors("replay", "T-1", "--verify")
 
 
 @slow
