@@ -5,6 +5,7 @@ They go into that clone's own `info/exclude`, where a step's `git add` heeds the
 
 import os
 import re
+from codecs import BOM_UTF8
 from contextlib import suppress
 from pathlib import Path
 
@@ -46,5 +47,5 @@ def _without(site_pattern: bytes, text: bytes) -> bytes:
 
 def _read(file: Path) -> bytes:
     with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
-        return file.read_bytes()
+        return file.read_bytes().removeprefix(BOM_UTF8)  # git skips one only at the start
     return b""

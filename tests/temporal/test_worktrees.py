@@ -182,8 +182,8 @@ def test_what_only_the_engines_git_ignores_is_not_committed_on_a_worker(hosts):
     make = "touch a.key b.key c.key; git add -A; git -c user.name=A -c user.email=a@b commit -m All"
     near = hosts.begin(f'[process.it]\nworkspace = "worktree"\nrun = "{make}; touch late.key"')
     far = hosts.far()
-    far.write(".git/info/exclude", "mine\n")
-    (near.outside / "ignore").write_text("b.key")
+    (far.root / ".git/info/exclude").write_text("mine\n", "utf-8-sig")
+    (near.outside / "ignore").write_text("b.key", "utf-8-sig")
     near.git("config", "core.excludesFile", str(near.outside / "ignore"))
     worker(far)
 
