@@ -11,6 +11,7 @@ from contextlib import suppress
 import anyio
 
 from actors.orders.desk import Desk
+from actors.reducers.errors import RefusedError
 from actors.reducers.orders import custody, verdicts
 from actors.reducers.orders.custody import AnyMove, OrderDeferred
 from actors.reducers.orders.lease import Lease
@@ -48,12 +49,15 @@ async def call_off(desk: Desk, decide: Callable[[Lease], AnyMove]) -> Lease:
     for _ in range(_LOOKS):
         move = decide(lease)
         if lease.mergers and await desk.services.shepherd.is_merged(lease):
-            break
+            raise verdicts.too_late(lease)
         with suppress(_UnderWayError):
             return await desk.make(move, require_no_try)
         await anyio.sleep(_LOOK_S)
         lease = await desk.read_lease()
-    raise verdicts.too_late(lease)
+    raise RefusedError(
+        f"{verdicts.too_late(lease)} If its engine has stopped ({', '.join(lease.mergers)}), "
+        "ask again on that machine, or mark the order's file cancelled."
+    )
 
 
 def _others_trying(desk: Desk, lease: Lease) -> set[str]:
