@@ -30,7 +30,7 @@ from actors.runtime.supervisor import keep_running
 from actors.runtime.waking import Pulse, wait_at_most
 
 if TYPE_CHECKING:
-    from actors.orders.host import Allowance, Orders
+    from actors.orders.system.host import Allowance, Orders
 
 # How long a stopping engine lets verdicts finish. The next engine finishes what is left.
 _SETTLE_S = 3
@@ -66,7 +66,7 @@ class Engine:
         allowance: "Allowance | None" = None,
     ) -> "Orders":
         """Start working through the backlog, or only these orders."""
-        from actors.orders.following import follow
+        from actors.orders.system.following import follow
 
         if admit := self.project.require_backlog().admit:
             await admit()
@@ -88,7 +88,7 @@ class Engine:
 
     async def orders(self) -> "Orders":
         from actors.orders.corpus import Corpus
-        from actors.orders.host import Orders
+        from actors.orders.system.host import Orders
 
         async with self._loading:
             if self._orders is None:

@@ -8,8 +8,8 @@ from pathlib import Path
 from _history import history
 from _support import ACTORS, measure, report, run
 
-from actors.operations.history import runs
 from actors.operations.live.survey import Survey
+from actors.operations.looking.history import runs
 from actors.operations.metrics import metrics
 from actors.orders.corpus import Corpus
 from actors.root import open_project

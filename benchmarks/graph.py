@@ -11,7 +11,7 @@ from msgspec import convert
 
 from actors.reducers.graph.compiler import Plan, compile_document
 from actors.reducers.graph.format import Document
-from actors.reducers.graph.interpreter import Dispatch, Interpreter
+from actors.reducers.graph.running.interpreter import Dispatch, Interpreter
 
 SIZES = (200, 2_000, 20_000)
 Json = dict[str, Any]

@@ -6,7 +6,7 @@ from collections import defaultdict
 from contextlib import aclosing
 from typing import Any
 
-from actors.cli.narration import tell
+from actors.cli.layout.narration import tell
 from actors.cli.printing import clock_time, event_json, harmless, one_line, print_json, say
 from actors.operations.logs import Output
 from actors.operations.registry import perform

@@ -105,24 +105,24 @@ def _position(command: click.Command, name: str) -> int:
     return [parameter.name for parameter in command.params].index(name)
 
 
-@_command("Start", "hosting", "actors demo")
+@_command("Start", "hosts.hosting", "actors demo")
 @click.argument("folder", metavar="[DIR]", required=False)
 @click.option("--team", is_flag=True, help="Watch a scripted team deliver one change instead.")
 def demo() -> None:
     """Make a small repository and work through its backlog."""
 
 
-@_command("Start", "preparing", "actors init")
+@_command("Start", "commands.preparing", "actors init")
 def init() -> None:
     """Write an actors.toml for this repository."""
 
 
-@_command("Start", "preparing", "actors doctor")
+@_command("Start", "commands.preparing", "actors doctor")
 def doctor() -> None:
     """Look for anything that would stop the engine."""
 
 
-@_command("Start", "hosting", "actors up --until-idle --jobs 8")
+@_command("Start", "hosts.hosting", "actors up --until-idle --jobs 8")
 @click.option("--until-idle", is_flag=True, help="Exit when only a person could move things on.")
 @click.option("--only", metavar="ID", multiple=True, help="Run only this order. Repeatable.")
 @click.option("--jobs", type=click.IntRange(min=1), metavar="N", help="Runs at once.")
@@ -138,7 +138,11 @@ def up() -> None:
     """
 
 
-@_command("Submit", "steering", "actors submit 'Say hello' --kind shell --body 'echo hi > hi.txt'")
+@_command(
+    "Submit",
+    "commands.steering",
+    "actors submit 'Say hello' --kind shell --body 'echo hi > hi.txt'",
+)
 @click.argument("title", required=False)
 @click.option("--body", default="", metavar="TEXT|-", help="Its goal and acceptance; - for stdin.")
 @click.option("--draft", is_flag=True, help="Don't run it yet.")
@@ -152,13 +156,13 @@ def submit() -> None:
     """Commit a new order."""
 
 
-@_command("Submit", "steering", "actors promote T-7K2M T-3F9A")
+@_command("Submit", "commands.steering", "actors promote T-7K2M T-3F9A")
 @_named("ids", "ID...", nargs=-1, required=True)
 def promote() -> None:
     """Commit drafts as ready."""
 
 
-@_command("Submit", "hosting", """actors run check --input '{"target": "linux"}'""")
+@_command("Submit", "hosts.hosting", """actors run check --input '{"target": "linux"}'""")
 @_named("process", "[PROCESS|FILE]", required=False)
 @click.option("--input", metavar="JSON", help="Starting values for its state.")
 @click.option("--resume", metavar="RUN", help="Continue a run that was stopped.")
@@ -166,25 +170,25 @@ def run() -> None:
     """Run one process, with no order or engine."""
 
 
-@_command("Submit", "triggers", """actors trigger deployed --input '{"version": 3}'""")
+@_command("Submit", "commands.triggers", """actors trigger deployed --input '{"version": 3}'""")
 @click.argument("name")
 @click.option("--input", metavar="JSON", help="Starting values for its state.")
 def trigger() -> None:
     """Fire a process's trigger, or announce an event."""
 
 
-@_command("Look", "looking", "actors status")
+@_command("Look", "commands.looking", "actors status")
 def status() -> None:
     """Say what needs you, what is running and what is wrong."""
 
 
-@_command("Look", "status", "actors spend --days 30")
+@_command("Look", "layout.status", "actors spend --days 30")
 @click.option("--days", type=click.IntRange(1, 366), default=7, help="How many, with today.")
 def spend() -> None:
     """Show what agents have used, by day, agent and order."""
 
 
-@_command("Look", "looking", "actors ls --milestone v2 --state ready --state blocked")
+@_command("Look", "commands.looking", "actors ls --milestone v2 --state ready --state blocked")
 @click.option("--state", "--status", type=_STATES, multiple=True, help="Only these. Repeatable.")
 @click.option("--kind", multiple=True, help="Only this kind. Repeatable.")
 @click.option("--label", multiple=True, help="Only with this label. Repeatable.")
@@ -193,31 +197,31 @@ def ls() -> None:
     """List the orders."""
 
 
-@_command("Look", "looking", "actors next --all")
+@_command("Look", "commands.looking", "actors next --all")
 @click.option("--all", is_flag=True, help="What can finish unattended, and what needs a merge.")
 def next() -> None:
     """Say what would start, in order. Nothing is started."""
 
 
-@_command("Look", "looking", "actors explain T-7K2M")
+@_command("Look", "commands.looking", "actors explain T-7K2M")
 @_named("id", "ID")
 def explain() -> None:
     """Say why an order can or can't run."""
 
 
-@_command("Look", "looking", "actors show T-7K2M")
+@_command("Look", "commands.looking", "actors show T-7K2M")
 @_named("target", "ID|RUN")
 def show() -> None:
     """Show an order or a run, with its steps and failures."""
 
 
-@_command("Look", "looking", "actors runs --limit 10")
+@_command("Look", "commands.looking", "actors runs --limit 10")
 @click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Only the newest N.")
 def runs() -> None:
     """List the runs, newest first."""
 
 
-@_command("Look", "triggers", "actors triggers")
+@_command("Look", "commands.triggers", "actors triggers")
 def triggers() -> None:
     """List the triggers, with their last and next firings."""
 
@@ -230,7 +234,7 @@ def logs() -> None:
     """Print what the steps of a run printed."""
 
 
-@_command("Look", "artifacts", 'actors artifact "$DIGEST" > report.bin')
+@_command("Look", "commands.artifacts", 'actors artifact "$DIGEST" > report.bin')
 @click.argument("digest")
 def artifact() -> None:
     """Print a file that a step stored."""
@@ -243,7 +247,7 @@ def events() -> None:
     """Print the log."""
 
 
-@_command("Look", "serving", "actors dashboard")
+@_command("Look", "hosts.serving", "actors dashboard")
 @click.option("--no-open", is_flag=True, help="Print the address instead of opening a browser.")
 def dashboard() -> None:
     """Open the dashboard in a browser.
@@ -275,13 +279,13 @@ def shell() -> None:
     """Inspect and steer the actors."""
 
 
-@_command("Steer", "steering", "actors cancel T-7K2M")
+@_command("Steer", "commands.steering", "actors cancel T-7K2M")
 @_named("target", "ID|RUN")
 def cancel() -> None:
     """Stop a run. Its order is parked, and its work is kept."""
 
 
-@_command("Steer", "steering", "actors retry T-7K2M")
+@_command("Steer", "commands.steering", "actors retry T-7K2M")
 @_named("id", "ID|RUN")
 @click.option("--from", "step", metavar="STEP", help="Keep the files and the results before it.")
 def retry() -> None:
@@ -291,7 +295,7 @@ def retry() -> None:
     """
 
 
-@_command("Steer", "steering", """actors signal T-7K2M deployed --data '{"version": 3}'""")
+@_command("Steer", "commands.steering", """actors signal T-7K2M deployed --data '{"version": 3}'""")
 @_named("target", "ID|RUN")
 @click.argument("name")
 @click.option("--data", metavar="JSON", help="State fields for the waiting step to write.")
@@ -299,26 +303,26 @@ def signal() -> None:
     """Wake the step that waits for a signal, now or later."""
 
 
-@_command("Steer", "steering", "actors pause")
+@_command("Steer", "commands.steering", "actors pause")
 @_named("id", "[ID]", required=False)
 def pause() -> None:
     """Start nothing new, or not this order. Runs under way go on."""
 
 
-@_command("Steer", "steering", "actors unpause")
+@_command("Steer", "commands.steering", "actors unpause")
 @_named("id", "[ID]", required=False)
 def unpause() -> None:
     """Undo a pause."""
 
 
-@_command("Steer", "steering", "actors merge T-7K2M")
+@_command("Steer", "commands.steering", "actors merge T-7K2M")
 @_named("id", "ID")
 @click.option("--already", is_flag=True, help="It is merged in a way that git can't show.")
 def merge() -> None:
     """Merge an order's branch, and close the order."""
 
 
-@_command("Steer", "steering", "actors approve T-7K2M -m 'Use the v2 API'")
+@_command("Steer", "commands.steering", "actors approve T-7K2M -m 'Use the v2 API'")
 @_named("target", "ID|RUN")
 @click.option("--step", help="Which step, if several wait.")
 @click.option("-m", "--message", default="", metavar="TEXT", help="A note, or the agent's answer.")
@@ -326,7 +330,7 @@ def approve() -> None:
     """Approve what a run asks, or answer its agent."""
 
 
-@_command("Steer", "steering", "actors reject T-7K2M -m 'Keep the old flag working'")
+@_command("Steer", "commands.steering", "actors reject T-7K2M -m 'Keep the old flag working'")
 @_named("target", "ID|RUN")
 @click.option("--step", help="Which step, if several wait.")
 @click.option("-m", "--message", default="", metavar="TEXT", help="Why, or what is to change.")
@@ -334,7 +338,7 @@ def reject() -> None:
     """Refuse what a run asks, or send reviewed work back."""
 
 
-@_command("Steer", "steering", "actors resolve R-5X8DQ2M7KA deploy --as done")
+@_command("Steer", "commands.steering", "actors resolve R-5X8DQ2M7KA deploy --as done")
 @_named("target", "ID|RUN")
 @click.argument("step")
 @click.option("--as", "verdict", type=click.Choice(["done", "not-done"]), required=True)
@@ -346,34 +350,36 @@ def resolve() -> None:
     """
 
 
-@_command("Steer", "collecting", "actors gc --older-than 30d")
+@_command("Steer", "commands.collecting", "actors gc --older-than 30d")
 @click.option("--older-than", metavar="DURATION", help="Only what ended this long ago.")
 @click.option("--yes", is_flag=True, help="Carry the plan out.")
 def gc() -> None:
     """Prune old logs, worktrees and tombstones. It shows its plan first."""
 
 
-@_command("Author", "preparing", "actors check processes/release.json")
+@_command("Author", "commands.preparing", "actors check processes/release.json")
 @_named("process", "[PROCESS|FILE]", required=False)
 def check() -> None:
     """Check the configuration and orders, or one process."""
 
 
-@_command("Author", "authoring", "actors compile processes/release.py > release.json")
+@_command("Author", "commands.authoring", "actors compile processes/release.py > release.json")
 @_named("process", "PROCESS|FILE")
 @click.option("--skill", is_flag=True, help="Print a SKILL.md, for an interactive agent to follow.")
 def compile() -> None:
     """Print a process as the JSON that the engine runs."""
 
 
-@_command("Author", "authoring", "actors graph release --format dot | dot -Tsvg > release.svg")
+@_command(
+    "Author", "commands.authoring", "actors graph release --format dot | dot -Tsvg > release.svg"
+)
 @_named("process", "PROCESS|FILE")
 @click.option("--format", type=click.Choice(["text", "mermaid", "dot"]), default="text")
 def graph() -> None:
     """Draw a process."""
 
 
-@_command("Author", "authoring", "actors schema config > actors.schema.json")
+@_command("Author", "commands.authoring", "actors schema config > actors.schema.json")
 @click.argument(
     "subject",
     type=click.Choice(["graph", "config", "events", "api", "control", "team"]),
@@ -384,21 +390,23 @@ def schema() -> None:
     """Print the JSON Schema of a process, actors.toml, an event or an API."""
 
 
-@_command("Evidence", "provenance", "actors why R-5X8DQ2M7KA total")
+@_command("Evidence", "commands.provenance", "actors why R-5X8DQ2M7KA total")
 @_named("target", "ID|RUN|FILE")
 @click.argument("field")
 def why() -> None:
     """Walk a value of a run's state back to its sources."""
 
 
-@_command("Evidence", "provenance", "actors provenance R-5X8DQ2M7KA > run.prov.json")
+@_command("Evidence", "commands.provenance", "actors provenance R-5X8DQ2M7KA > run.prov.json")
 @_named("target", "ID|RUN|FILE")
 def provenance() -> None:
     """Print a run's sources, claims and values as W3C PROV-JSON."""
 
 
 @_command(
-    "Evidence", "releases", "actors verify dist/release.intoto.json --signers allowed_signers"
+    "Evidence",
+    "commands.releases",
+    "actors verify dist/release.intoto.json --signers allowed_signers",
 )
 @click.argument("manifest")
 @click.option("--signers", metavar="FILE", help="Require a signature by one of these SSH keys.")
@@ -408,7 +416,7 @@ def verify() -> None:
     """Check a release against its manifest. It needs no repository."""
 
 
-@_command("Fleet and team", "working", "actors worker --tag gpu --jobs 2")
+@_command("Fleet and team", "hosts.working", "actors worker --tag gpu --jobs 2")
 @click.option(
     "--tag", "tags", metavar="TAG", multiple=True, help="Repeatable.  [default: engine.tags]"
 )
@@ -417,7 +425,7 @@ def worker() -> None:
     """Run the steps that engines send through Temporal."""
 
 
-@_command("Fleet and team", "mcp", "claude mcp add actors -- actors mcp")
+@_command("Fleet and team", "hosts.mcp", "claude mcp add actors -- actors mcp")
 @click.argument("folder", metavar="[DIR]", default=".")
 @click.option("--token-file", metavar="FILE", help="A seat's token, in place of $ACTORS_TOKEN.")
 @click.option("--url", envvar="ACTORS_URL", show_envvar=True, help="A seat's control API.")
@@ -432,19 +440,19 @@ _family("Fleet and team", "team", "Work in roles: seats, queues, custody and han
 _TOKEN = _family("Fleet and team", "token", "Create, list and revoke the control API's tokens.")
 
 
-@_command(_TOKEN, "tokens", "actors token create ci --scope submit --scope read")
+@_command(_TOKEN, "commands.tokens", "actors token create ci --scope submit --scope read")
 @click.argument("name")
 @click.option("--scope", "scopes", type=_SCOPES, multiple=True, required=True, help="Repeatable.")
 def token_create() -> None:
     """Print a new token, once. Its name goes on record for all that it does."""
 
 
-@_command(_TOKEN, "tokens", "actors token list")
+@_command(_TOKEN, "commands.tokens", "actors token list")
 def token_list() -> None:
     """List the tokens in force."""
 
 
-@_command(_TOKEN, "tokens", "actors token revoke ci")
+@_command(_TOKEN, "commands.tokens", "actors token revoke ci")
 @click.argument("name")
 def token_revoke() -> None:
     """End a token at once."""
@@ -453,11 +461,11 @@ def token_revoke() -> None:
 _STORE = _family("Fleet and team", "store", "Say where the log is, or copy it to PostgreSQL.")
 
 
-@_command(_STORE, "storing", "actors store show")
+@_command(_STORE, "commands.storing", "actors store show")
 def store_show() -> None:
     """Say where the log is: its folder, or its server and namespace."""
 
 
-@_command(_STORE, "storing", "actors store copy")
+@_command(_STORE, "commands.storing", "actors store copy")
 def store_copy() -> None:
     """Copy the SQLite history to the server that store.url names."""

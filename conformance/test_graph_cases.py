@@ -10,7 +10,7 @@ import pytest
 from actors.reducers.errors import InvalidError
 from actors.reducers.graph.compiler import compile_document
 from actors.reducers.graph.format import Document
-from actors.reducers.graph.interpreter import Interpreter
+from actors.reducers.graph.running.interpreter import Interpreter
 
 CASES = json.loads(Path(__file__).with_name("graph-cases.json").read_bytes())["cases"]
 

@@ -13,11 +13,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from actors.reducers.errors import InvalidError
-from actors.reducers.graph import history
+from actors.reducers.graph.checks.races import warnings
 from actors.reducers.graph.compiler import compile_document
 from actors.reducers.graph.format import Document, TriggerRule
-from actors.reducers.graph.interpreter import Interpreter
-from actors.reducers.graph.races import warnings
+from actors.reducers.graph.running import history
+from actors.reducers.graph.running.interpreter import Interpreter
 
 STATE = {"log": {"reducer": "append"}, "last": {"conflicts": "order"}, "only": {}}
 seeds = st.integers(0, 2**32)

@@ -19,7 +19,7 @@ from actors.reducers.orders.custody import OrderClaimed, OrderInReview, OrderRel
 from actors.reducers.orders.feedback import Remark
 from actors.reducers.orders.lease import Resume
 from actors.reducers.orders.order import Link, Order
-from actors.reducers.orders.policy import Controls
+from actors.reducers.orders.scheduling.policy import Controls
 from actors.reducers.runs.job import Failed, Finished
 from conformance.memory.clock import simulate
 from conformance.memory.presence import MemoryPresence

@@ -21,8 +21,8 @@ from actors.reducers.evidence.record import Evidence
 from actors.reducers.masking import SHORTEST_BYTES, Masks
 from actors.reducers.runs.job import Failed, Finished, Job, Result
 from actors.reducers.surface.project import CONFIG_FILES, Layers
-from actors.reducers.surface.secrets import read_secrets
 from actors.reducers.surface.sources import Spot
+from actors.reducers.surface.tables.secrets import read_secrets
 from actors.substrate.logins import logins_in
 
 MOST_VALUE_BYTES = 120 * 1024  # Linux refuses a variable of 128 KiB

@@ -8,8 +8,8 @@ from functools import partial
 import anyio
 
 from actors.engine import Engine
-from actors.operations.needs import needs
-from actors.orders.host import Orders
+from actors.operations.looking.needs import needs
+from actors.orders.system.host import Orders
 from actors.ports.log import ConflictError
 from actors.reducers import notices
 from actors.reducers.agents import routing

@@ -6,8 +6,8 @@ from itertools import islice
 import anyio
 from msgspec import Struct
 
-from actors.operations.history import find_run
-from actors.operations.pruned import pruned_notice
+from actors.operations.looking.history import find_run
+from actors.operations.looking.pruned import pruned_notice
 from actors.project import Project
 from actors.reducers.errors import UsageError, suggestion
 from actors.reducers.peers.journals import owners

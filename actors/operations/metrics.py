@@ -6,7 +6,7 @@ from msgspec import json
 
 from actors.operations.live.survey import Survey
 from actors.project import Project
-from actors.reducers.orders.board import Status
+from actors.reducers.orders.scheduling.board import Status
 from actors.reducers.telemetry.exposition import exposition
 from actors.reducers.telemetry.totals import TOTALS, Totals
 from actors.runtime.cursor import ReadModel

@@ -33,61 +33,84 @@ def _operating(module: str, about: str, *, for_seats: bool = False) -> Operation
 
 
 OPERATIONS = {
-    "ls": Operation("backlog", "read", "List the orders, or those that fit every filter."),
-    "explain": Operation("backlog", "read", "Say why an order can or can't run."),
-    "status": Operation("status", "read", "Say what needs a person, what runs and what is wrong."),
-    "spend": Operation("spending", "read", "Say what agents have used."),
-    "next": Operation("scheduling", "read", "Say which orders would start, in order."),
-    "runs": Operation("history", "read", "List the runs, newest first."),
-    "show": Operation("detail", "read", "Show an order or a run, with its steps and failures."),
+    "ls": Operation("looking.backlog", "read", "List the orders, or those that fit every filter."),
+    "explain": Operation("looking.backlog", "read", "Say why an order can or can't run."),
+    "status": Operation(
+        "looking.status", "read", "Say what needs a person, what runs and what is wrong."
+    ),
+    "spend": Operation("looking.spending", "read", "Say what agents have used."),
+    "next": Operation("acting.scheduling", "read", "Say which orders would start, in order."),
+    "runs": Operation("looking.history", "read", "List the runs, newest first."),
+    "show": Operation(
+        "looking.detail", "read", "Show an order or a run, with its steps and failures."
+    ),
     "triggers": Operation(
-        "triggers", "read", "List the triggers, with their last and next firings."
+        "acting.triggers", "read", "List the triggers, with their last and next firings."
     ),
     "output": Operation(
         "live.outputs", "read", "Read what a step printed. Name the run and step as `show` does."
     ),
     "why": Operation(
-        "provenance", "read", "Walk a field of a run's state back to its claims and sources."
+        "looking.provenance",
+        "read",
+        "Walk a field of a run's state back to its claims and sources.",
     ),
-    "provenance": Operation("provenance", "read", "Export a run's provenance as PROV-JSON."),
+    "provenance": Operation(
+        "looking.provenance", "read", "Export a run's provenance as PROV-JSON."
+    ),
     "submit": Operation(
-        "submission",
+        "acting.submission",
         "submit",
         "Commit a new order. `body` has its goal and acceptance, `kind` names its process, "
         "`scope` the paths that it writes, and `depends_on` the orders that it waits for.",
     ),
-    "trigger": Operation("triggers", "trigger", "Fire a process's trigger, or announce an event."),
-    "pause": Operation("scheduling", "steer", "Start nothing new, or not this order."),
-    "cancel": Operation("steering", "steer", "Stop a run, or park an order. Its work is kept."),
-    "retry": Operation("steering", "steer", "Run an order again, or from `step` on."),
-    "signal": Operation(
-        "steering", "steer", "Wake the step of an order or run that waits for a signal."
+    "trigger": Operation(
+        "acting.triggers", "trigger", "Fire a process's trigger, or announce an event."
     ),
-    "unpause": Operation("scheduling", "approve", "Undo a pause.", needs_person=True),
-    "promote": Operation("promotion", "approve", "Commit drafts as ready.", needs_person=True),
+    "pause": Operation("acting.scheduling", "steer", "Start nothing new, or not this order."),
+    "cancel": Operation(
+        "acting.steering", "steer", "Stop a run, or park an order. Its work is kept."
+    ),
+    "retry": Operation("acting.steering", "steer", "Run an order again, or from `step` on."),
+    "signal": Operation(
+        "acting.steering", "steer", "Wake the step of an order or run that waits for a signal."
+    ),
+    "unpause": Operation("acting.scheduling", "approve", "Undo a pause.", needs_person=True),
+    "promote": Operation(
+        "acting.promotion", "approve", "Commit drafts as ready.", needs_person=True
+    ),
     "approve": Operation(
-        "answering", "approve", "Approve what a run asks, or answer its agent.", needs_person=True
+        "acting.answering",
+        "approve",
+        "Approve what a run asks, or answer its agent.",
+        needs_person=True,
     ),
     "reject": Operation(
-        "answering",
+        "acting.answering",
         "approve",
         "Refuse what a run asks, or send reviewed work back.",
         needs_person=True,
     ),
     "resolve": Operation(
-        "answering", "approve", "Say whether an uncertain effect happened.", needs_person=True
+        "acting.answering",
+        "approve",
+        "Say whether an uncertain effect happened.",
+        needs_person=True,
     ),
     "merge": Operation(
-        "steering", "approve", "Merge an order's branch, and close the order.", needs_person=True
+        "acting.steering",
+        "approve",
+        "Merge an order's branch, and close the order.",
+        needs_person=True,
     ),
-    "submit_plan": Operation("submission"),
-    "submit_to": Operation("submission"),
-    "run_row": Operation("history"),
+    "submit_plan": Operation("acting.submission"),
+    "submit_to": Operation("acting.submission"),
+    "run_row": Operation("looking.history"),
     "events": Operation("logs"),
     "logs": Operation("logs"),
-    "journal": Operation("replaying"),
-    "export": Operation("replaying"),
-    "moment": Operation("replaying"),
+    "journal": Operation("looking.replaying"),
+    "export": Operation("looking.replaying"),
+    "moment": Operation("looking.replaying"),
     "actors": Operation("inspection.tree"),
     "names": Operation("inspection.addresses"),
     "names_in_run": Operation("inspection.addresses"),
@@ -96,7 +119,7 @@ OPERATIONS = {
     "state": Operation("inspection.states"),
     "holders": Operation("inspection.states"),
     "why_waiting": Operation("inspection.waits"),
-    "artifact": Operation("artifacts"),
+    "artifact": Operation("looking.artifacts"),
     "gc": Operation("collecting", needs_person=True),
     "create_token": Operation("tokens", needs_person=True),
     "revoke_token": Operation("tokens", needs_person=True),

@@ -7,8 +7,8 @@ from typing import Any
 
 from msgspec import Struct, json, to_builtins
 
+from actors.operations.acting.steering import obeyed_before
 from actors.operations.registry import OPERATIONS, function_of, of_team, perform
-from actors.operations.steering import obeyed_before
 from actors.ports.log import ConflictError
 from actors.project import Project
 from actors.reducers.control.requests import RequestAnswered, RequestReceived, digest_of, stream_of

@@ -14,9 +14,9 @@ from actors.reducers.names import is_operation
 from actors.reducers.orders import verdicts
 from actors.reducers.orders.custody import OrderTakenOver, StaleError
 from actors.reducers.orders.feedback import Remark
-from actors.reducers.orders.filters import as_argument
 from actors.reducers.orders.lease import HELD, Lease
 from actors.reducers.orders.review import rounds
+from actors.reducers.orders.scheduling.filters import as_argument
 from actors.reducers.triggers import operation
 from actors.reducers.triggers.firing import process_of
 from actors.runs.actor import Abandon

@@ -6,7 +6,7 @@ from msgspec import json
 from msgspec.structs import replace
 
 from actors.ports.coordination import Coordination
-from actors.reducers.orders.policy import Controls
+from actors.reducers.orders.scheduling.policy import Controls
 
 _KEY = "dispatch/controls"
 

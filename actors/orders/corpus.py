@@ -13,12 +13,12 @@ from actors.project import Project
 from actors.reducers.agents.holds import Books, holds
 from actors.reducers.errors import UnavailableError, UsageError
 from actors.reducers.names import is_operation
-from actors.reducers.orders import breaker
-from actors.reducers.orders.board import Board
 from actors.reducers.orders.custody import Move
 from actors.reducers.orders.lease import Lease
 from actors.reducers.orders.order import Order
-from actors.reducers.orders.policy import Controls, policy_of
+from actors.reducers.orders.scheduling import breaker
+from actors.reducers.orders.scheduling.board import Board
+from actors.reducers.orders.scheduling.policy import Controls, policy_of
 from actors.runs.accounts import Accounts
 from actors.runtime.waking import Pulse, patiently
 

@@ -9,12 +9,12 @@ from anyio.abc import TaskGroup
 
 from actors.orders import gated
 from actors.orders.corpus import Corpus
-from actors.orders.heartbeat import Heartbeat
 from actors.orders.leases import Check
 from actors.orders.messages import Message
 from actors.orders.review.queues import Landings, Reworks
 from actors.orders.review.shepherd import Shepherd
-from actors.orders.writer import CorpusWriter
+from actors.orders.system.heartbeat import Heartbeat
+from actors.orders.system.writer import CorpusWriter
 from actors.ports.corpus import Deferred
 from actors.ports.presence import Presence
 from actors.ports.workspaces import Place

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from actors.orders import minting
 from actors.orders.desk import Desk
-from actors.orders.writer import Void
+from actors.orders.system.writer import Void
 from actors.ports.corpus import Deferred, Written
 from actors.reducers.errors import ActorsError, UnavailableError, UsageError
 from actors.reducers.orders import verdicts
@@ -13,8 +13,8 @@ from actors.reducers.orders.custody import (
     OrderReleased,
     OrderSplit,
 )
-from actors.reducers.orders.filters import closed_in_error
 from actors.reducers.orders.lease import Lease
+from actors.reducers.orders.scheduling.filters import closed_in_error
 from actors.runtime.diagnostics import warn
 
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from actors.orders.corpus import Corpus
 from actors.orders.creation import commit_new, require_no_secret
 from actors.orders.desk import Desk
-from actors.orders.writer import Void
+from actors.orders.system.writer import Void
 from actors.ports.corpus import Deferred, Moved, Written
 from actors.project import Project
 from actors.reducers.errors import ActorsError, UsageError

@@ -22,11 +22,11 @@ from actors.root.git import git_ports, with_stowage
 from actors.root.hosting import join
 from actors.root.stores import embedded_backlog
 from actors.sdlc.recipes import RECIPES
-from actors.substrate.artifacts import FileArtifacts
-from actors.substrate.definitions import FileDefinitions
-from actors.substrate.fingerprints import fingerprints
-from actors.substrate.folders import Folders
-from actors.substrate.locating import (
+from actors.substrate.authored.definitions import FileDefinitions
+from actors.substrate.disk.artifacts import FileArtifacts
+from actors.substrate.disk.fingerprints import fingerprints
+from actors.substrate.disk.folders import Folders
+from actors.substrate.disk.locating import (
     home_of,
     is_configured,
     locate,
@@ -34,7 +34,7 @@ from actors.substrate.locating import (
     resolved,
     store_of,
 )
-from actors.substrate.presence import ask_engine, live_engines, ring_engines
+from actors.substrate.engines.presence import ask_engine, live_engines, ring_engines
 from actors.substrate.secrets import Secrets
 from actors.substrate.sqlite.log import open_log
 from actors.substrate.sqlite.tables import open_tables
@@ -49,7 +49,7 @@ from actors.substrate.system import (
 
 if TYPE_CHECKING:
     from actors.reducers.surface.plans import Planned
-    from actors.substrate.endpoint import Endpoint
+    from actors.substrate.engines.endpoint import Endpoint
     from actors.substrate.git.repository import Repository
     from actors.substrate.postgres.copying import Copied
 
@@ -191,7 +191,7 @@ def place_of(project: Project) -> dict[str, str | None]:
 
 
 def endpoint(project: Project) -> "Endpoint":
-    from actors.substrate.endpoint import Endpoint
+    from actors.substrate.engines.endpoint import Endpoint
 
     return Endpoint(Path(project.store))
 
@@ -203,7 +203,7 @@ def pinned(folder: str, process: str) -> Pinned:
 
 def plan(folder: str, file: str) -> list["Planned"]:
     """The orders that a Python file declares."""
-    from actors.substrate.plans import load_plan
+    from actors.substrate.authored.plans import load_plan
 
     cwd = resolved(folder)
     root = locate(cwd)[0]
@@ -220,7 +220,7 @@ def plan(folder: str, file: str) -> list["Planned"]:
 
 def initialise(folder: str) -> list[str]:
     """Write actors.toml, and say what was found and done."""
-    from actors.substrate.setup import initialise
+    from actors.substrate.onboarding.setup import initialise
 
     return initialise(resolved(folder))
 
@@ -234,7 +234,7 @@ def require_configured(folder: str) -> None:
 
 def make_demo(folder: str | None) -> str:
     """Create the demo's repository, and return its path."""
-    from actors.substrate.demo import make_demo
+    from actors.substrate.onboarding.demo import make_demo
 
     return str(make_demo(Path(folder) if folder else None))
 
@@ -294,7 +294,7 @@ async def _unfit_input(store: Path, masks: Callable[[], Masks], job: Job) -> Fai
 
 
 def _storage(store: Path, repository: "Repository | None") -> Storage:
-    from actors.substrate.storage import DiskStorage
+    from actors.substrate.disk.storage import DiskStorage
 
     return DiskStorage(store, repository)
 

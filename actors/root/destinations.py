@@ -11,9 +11,9 @@ from actors.project import Project
 from actors.reducers import config as settings
 from actors.reducers.errors import UsageError, suggestion
 from actors.root.git import git_ports
-from actors.substrate.git.destinations import OtherRepository, Package
+from actors.substrate.disk.locating import home_of, locate
+from actors.substrate.git.corpus.destinations import OtherRepository, Package
 from actors.substrate.github.forge import Forge
-from actors.substrate.locating import home_of, locate
 from actors.substrate.secrets import Secrets
 
 

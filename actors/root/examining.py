@@ -9,9 +9,9 @@ from actors.reducers.errors import ActorsError, InvalidError, Problem, UsageErro
 from actors.root import unconfigured
 from actors.root.git import remote_problems
 from actors.sdlc.recipes import RECIPES
-from actors.substrate.definitions import FileDefinitions
+from actors.substrate.authored.definitions import FileDefinitions
+from actors.substrate.disk.locating import home_of, homes_of, locate, resolved, store_of
 from actors.substrate.embedded import worktree_problems
-from actors.substrate.locating import home_of, homes_of, locate, resolved, store_of
 from actors.substrate.secrets import Secrets
 
 if TYPE_CHECKING:
@@ -44,15 +44,15 @@ def examine(folder: str) -> list[Problem]:
     if config.orders.source == "embedded":
         return problems + _missing_worktrees(definitions)
 
-    from actors.substrate.setup import examine
+    from actors.substrate.onboarding.setup import examine
 
     return problems + examine(root, repository, config, homes_of(root, config))
 
 
 async def examine_deeply(folder: str) -> list[Problem]:
     """It runs programs, calls remotes and reads the whole log, so only `doctor` asks."""
-    from actors.substrate.health import examine_health
-    from actors.substrate.tools import examine_tools
+    from actors.substrate.onboarding.health import examine_health
+    from actors.substrate.onboarding.tools import examine_tools
 
     root, repository, definitions = _found(folder)
     config = definitions.config()

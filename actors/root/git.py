@@ -11,8 +11,8 @@ from actors.project import Backlog, Project
 from actors.reducers.config import Config
 from actors.reducers.errors import ActorsError, Problem
 from actors.reducers.peers.pace import heartbeat_s
-from actors.substrate.artifacts import FileArtifacts
-from actors.substrate.folders import Folders
+from actors.substrate.disk.artifacts import FileArtifacts
+from actors.substrate.disk.folders import Folders
 from actors.substrate.secrets import Secrets
 from actors.substrate.system import SystemClock
 
@@ -26,11 +26,11 @@ if TYPE_CHECKING:
 def git_ports(
     repository: "Repository", home: Path, config: Config, secrets: Secrets, stack: AsyncExitStack
 ) -> tuple[Workspaces, Backlog]:
-    from actors.substrate.git.branch import Branch
     from actors.substrate.git.coordination import GitRefs
-    from actors.substrate.git.leaks import ScreenedWorktrees
-    from actors.substrate.git.orders import GitOrders
+    from actors.substrate.git.corpus.branch import Branch
+    from actors.substrate.git.corpus.orders import GitOrders
     from actors.substrate.git.reviews import LocalReviews
+    from actors.substrate.git.workspaces.leaks import ScreenedWorktrees
 
     branch = Branch(repository, config.orders.branch)
     source, reviews = GitOrders(branch, config.orders), LocalReviews(branch)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from actors.ports.executor import Executor
 from actors.ports.presence import Presence
 from actors.reducers.config import Config
-from actors.substrate.anchor import Anchor
-from actors.substrate.presence import open_presence
+from actors.substrate.disk.anchor import Anchor
+from actors.substrate.engines.presence import open_presence
 from actors.substrate.secrets import Secrets
 from actors.substrate.system import share_one_heap as share_one_heap
 

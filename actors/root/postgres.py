@@ -16,9 +16,9 @@ from actors.reducers.config import Config
 from actors.reducers.durations import millis
 from actors.reducers.errors import Problem, RefusedError
 from actors.runtime.diagnostics import warn
-from actors.substrate.artifacts import FileArtifacts
+from actors.substrate.disk.artifacts import FileArtifacts
+from actors.substrate.disk.folders import Folders
 from actors.substrate.embedded import NoReviews
-from actors.substrate.folders import Folders
 from actors.substrate.postgres.address import address_of
 from actors.substrate.postgres.coordination import PostgresKeys
 from actors.substrate.postgres.copying import Copied, copy, require_copied

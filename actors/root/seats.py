@@ -13,10 +13,10 @@ from actors.ports.seats import SeatFiles, SeatFolder
 from actors.project import Project
 from actors.reducers.errors import RefusedError
 from actors.reducers.masking import Masks
-from actors.substrate.artifacts import FileArtifacts
+from actors.substrate.disk.artifacts import FileArtifacts
+from actors.substrate.disk.locating import locate, resolved
+from actors.substrate.disk.locks import BusyError, exclusive
 from actors.substrate.git.repository import Repository
-from actors.substrate.locating import locate, resolved
-from actors.substrate.locks import BusyError, exclusive
 from actors.substrate.logins import keys_in
 from actors.substrate.seats.folder import GitSeatFolder
 from actors.substrate.seats.project import GitSeatFiles

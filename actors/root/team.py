@@ -61,7 +61,7 @@ async def _chat(kernel: Kernel, engine: "Engine") -> None:
 
 
 async def _hire(engine: "Engine") -> None:
-    from actors.substrate.launching import launch
+    from actors.substrate.engines.launching import launch
     from actors.team.board.hiring import hire
 
     await hire(launch, engine)

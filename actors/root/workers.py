@@ -21,9 +21,9 @@ from actors.reducers.durations import millis
 from actors.reducers.errors import ActorsError, Problem, UsageError
 from actors.runs.remote.executor import RemoteExecutor
 from actors.runs.remote.feed import Link
-from actors.substrate.anchor import Anchor
-from actors.substrate.locating import home_of, locate
-from actors.substrate.presence import FilePresence, open_presence
+from actors.substrate.disk.anchor import Anchor
+from actors.substrate.disk.locating import home_of, locate
+from actors.substrate.engines.presence import FilePresence, open_presence
 from actors.substrate.secrets import Secrets
 
 if TYPE_CHECKING:
@@ -102,7 +102,7 @@ async def _shared(
 
 def with_engines_orders(project: Project, folder: Path) -> Project:
     """For a step in a copy of a worktree, since its worker's clone may be out of date."""
-    from actors.substrate.git.branch import Branch
+    from actors.substrate.git.corpus.branch import Branch
     from actors.substrate.git.remote.orders import orders_at
     from actors.substrate.workers.copies import engines_tip
 

@@ -16,7 +16,7 @@ from actors.project import Project
 from actors.reducers.errors import RefusedError, UsageError
 from actors.reducers.evidence.findings import OpenFinding
 from actors.reducers.graph.format import Manifest
-from actors.reducers.graph.interpreter import RunError
+from actors.reducers.graph.running.interpreter import RunError
 from actors.reducers.process import Pinned, Process, WorkspaceMode, contracts_of
 from actors.reducers.records import Record
 from actors.reducers.retention import WorkspacePruned

@@ -8,7 +8,7 @@ from actors.ports.order_files import OrderFiles
 from actors.reducers.durations import millis
 from actors.reducers.errors import UsageError
 from actors.reducers.orders import custody
-from actors.reducers.orders.index import Index, is_closed
+from actors.reducers.orders.backlog.index import Index, is_closed
 from actors.reducers.orders.lease import IN_FLIGHT, Lease
 from actors.reducers.orders.logged import replay_into
 from actors.reducers.orders.order import Order

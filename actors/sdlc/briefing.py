@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from actors.project import Project
 from actors.reducers.errors import ActorsError
-from actors.reducers.orders.index import Index
+from actors.reducers.orders.backlog.index import Index
 from actors.reducers.orders.order import Order
 from actors.reducers.runs.job import Brief
 from actors.sdlc import references

@@ -7,7 +7,7 @@ from msgspec import json
 from actors.reducers.config import OrdersConfig
 from actors.reducers.durations import Duration, millis
 from actors.reducers.graph.format import Strict
-from actors.reducers.surface.recipes import Recipe
+from actors.reducers.surface.processes.recipes import Recipe
 from actors.reducers.surface.sources import Table
 from actors.sdlc.delivery import Delivery, delivery
 from actors.sdlc.implementation import Implementation, implementation

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from posixpath import basename, dirname, splitext
 
-from actors.reducers.orders.index import Index
+from actors.reducers.orders.backlog.index import Index
 from actors.reducers.orders.order import Order
 
 _URL = re.compile(r"://\S+")

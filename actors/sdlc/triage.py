@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from actors.reducers.orders.filters import as_argument, unknown_link, unknown_links
-from actors.reducers.orders.index import Index, is_closed
+from actors.reducers.orders.backlog.index import Index, is_closed
 from actors.reducers.orders.order import Order
+from actors.reducers.orders.scheduling.filters import as_argument, unknown_link, unknown_links
 
 _ACCEPTANCE = re.compile(r"^[^\w\n]*(acceptance|done when|definition of done)", re.I | re.MULTILINE)
 

@@ -10,9 +10,9 @@ from actors.ports.log import Log
 from actors.ports.order_files import OrderFiles
 from actors.reducers.config import OrdersConfig
 from actors.reducers.errors import UsageError
-from actors.reducers.orders.index import Index, is_closed
+from actors.reducers.orders.backlog.index import Index, is_closed
 from actors.reducers.orders.order import Order
-from actors.reducers.orders.rank import natural
+from actors.reducers.orders.scheduling.rank import natural
 from actors.sdlc import aging, fixes, triage
 from actors.sdlc.recipes import Aging
 

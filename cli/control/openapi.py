@@ -8,8 +8,8 @@ from actors.cli.http.guard import Failure
 from actors.cli.http.openapi import Schema, components, responses, whole
 from actors.cli.http.routes import JSON
 from actors.cli.offers import KEY, Offer, offers
+from actors.operations.acting.triggers import Triggered
 from actors.operations.requests import LONGEST_KEY
-from actors.operations.triggers import Triggered
 
 SIGNATURE = "X-Hub-Signature-256"
 

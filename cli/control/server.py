@@ -12,9 +12,9 @@ from typing import Any
 import anyio
 
 from actors.cli.control.app import ControlApi
+from actors.cli.hosts.serving import in_background
 from actors.cli.http.server import MOST_CONNECTIONS, serve_on
 from actors.cli.printing import complain, say
-from actors.cli.serving import in_background
 from actors.project import Project
 from actors.reducers.control.settings import Control, address_of
 from actors.reducers.errors import UsageError

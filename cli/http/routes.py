@@ -13,10 +13,10 @@ from actors.cli.http.streams import event_stream, output_stream
 from actors.cli.offers import parameters_of
 from actors.cli.printing import event_json
 from actors.engine import Engine
+from actors.operations.acting.triggers import TriggerRow
 from actors.operations.live.pages import LIMIT, Count, Limit, Page
 from actors.operations.live.runs import stream_of
 from actors.operations.registry import function_of, perform
-from actors.operations.triggers import TriggerRow
 from actors.project import Project
 from actors.reducers.runs.timeline import retell
 from actors.reducers.supervision import EngineTree

@@ -3,7 +3,7 @@
 import sys
 from contextlib import aclosing
 
-from actors.cli import provenance
+from actors.cli.commands import provenance
 from actors.cli.printing import clock_time, event_json, one_line, print_json, say, table
 from actors.cli.running import ask
 from actors.cli.shell import layout

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import json, to_builtins
 
-from actors.cli.narration import tell
+from actors.cli.layout.narration import tell
 from actors.cli.printing import clock_time, one_line, say, table
 from actors.cli.replaying import showing
 from actors.reducers.commands import CommandAnswered, CommandSent

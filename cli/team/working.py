@@ -30,7 +30,7 @@ async def work(
     as_json: bool,
 ) -> None:
     """Be a seat: claim, work, send heartbeats and submit, again and again."""
-    from actors.cli.stopping import stop_on_signal
+    from actors.cli.hosts.stopping import stop_on_signal
     from actors.reducers.agents.route import BUILT_IN
     from actors.root import open_project
     from actors.root.seats import ThisHost

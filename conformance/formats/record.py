@@ -16,7 +16,7 @@ from pathlib import Path
 
 import click
 
-from actors.substrate.presence import live_engines
+from actors.substrate.engines.presence import live_engines
 from actors.substrate.system import user_name
 from conformance.formats import stored
 from conformance.formats.description import as_text

@@ -9,7 +9,7 @@ from actors.peers import spending
 from actors.reducers.orders import lease
 from actors.reducers.orders.custody import AnyMove
 from actors.reducers.orders.order import Order
-from actors.reducers.orders.policy import Controls
+from actors.reducers.orders.scheduling.policy import Controls
 from actors.reducers.peers import manifest, tallies
 from actors.reducers.process import Process
 from actors.reducers.records import Event
@@ -17,8 +17,9 @@ from actors.reducers.replay import journal
 from actors.reducers.runs.events import RunEvent
 from actors.reducers.scopes.locking import Roster
 from actors.runs import effects
-from actors.substrate import home
-from actors.substrate.git import history, refs, worktree
+from actors.substrate.disk import home
+from actors.substrate.git import refs
+from actors.substrate.git.workspaces import history, worktree
 from actors.substrate.scratch import copies
 from actors.substrate.sqlite import coordination, log, orders
 from conformance.formats.description import describe

@@ -7,7 +7,7 @@ import pytest
 from actors.reducers.config import EngineConfig
 from actors.reducers.graph.format import Shell, Step
 from actors.reducers.runs.job import Failed, Finished, Job, Stopped
-from actors.substrate.presence import open_presence
+from actors.substrate.engines.presence import open_presence
 from actors.substrate.steps.executor import open_executor
 from actors.substrate.steps.outputs import FileOutputs
 from conformance.memory.executor import ScriptedExecutor

@@ -12,9 +12,9 @@ from actors.reducers.config import OrdersConfig
 from actors.reducers.errors import UsageError
 from actors.reducers.orders.order import NewOrder, Order, Skipped
 from actors.substrate.embedded import path_of
-from actors.substrate.git import orders as git_orders
-from actors.substrate.git.branch import Branch
-from actors.substrate.git.orders import GitOrders
+from actors.substrate.git.corpus import orders as git_orders
+from actors.substrate.git.corpus.branch import Branch
+from actors.substrate.git.corpus.orders import GitOrders
 from actors.substrate.git.remote.branch import FetchedBranch
 from actors.substrate.git.remote.orders import RemoteOrders
 from actors.substrate.git.remote.transport import Remote

@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from actors.substrate.presence import open_presence
+from actors.substrate.engines.presence import open_presence
 from conformance.memory.presence import Machine, MemoryPresence
 from tests.postgres.server import database_for, engine_at, settle
 

@@ -10,11 +10,11 @@ from actors.ports.workspaces import Conflict, Opened, Place
 from actors.reducers.errors import UndeliverableError, UsageError
 from actors.reducers.orders.feedback import Standing
 from actors.reducers.orders.lease import Tips
-from actors.substrate.folders import Folders
-from actors.substrate.git.branch import Branch
+from actors.substrate.disk.folders import Folders
+from actors.substrate.git.corpus.branch import Branch
 from actors.substrate.git.repository import discover
 from actors.substrate.git.reviews import LocalReviews
-from actors.substrate.git.worktrees import Worktrees
+from actors.substrate.git.workspaces.worktrees import Worktrees
 from conformance.memory.workspaces import MemoryReviews, MemoryWorkspaces
 
 ONE, TWO = Place("T-1", 1), Place("T-2", 1)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from actors.engine import open_engine
-from actors.operations import answering, scheduling, steering, triggers
-from actors.operations.backlog import load
+from actors.operations.acting import answering, scheduling, steering, triggers
+from actors.operations.looking.backlog import load
 from actors.ports.corpus import Deferred
 from actors.project import Project
 from actors.reducers.orders.order import Order

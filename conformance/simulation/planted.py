@@ -189,7 +189,7 @@ FIXED = {
     ),
     "closed-by-a-sleeper": Bug(
         "verdicts",
-        "actors.orders.writer:CorpusWriter._close_all",
+        "actors.orders.system.writer:CorpusWriter._close_all",
         " if not await self._overtaken(request)",
         "",
     ),

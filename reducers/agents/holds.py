@@ -9,7 +9,7 @@ from actors.reducers.agents.routing import Pause, choose, in_force, moment
 from actors.reducers.agents.spend import total
 from actors.reducers.config import Config
 from actors.reducers.durations import millis
-from actors.reducers.orders.policy import AgentHolds, Policy, Words
+from actors.reducers.orders.scheduling.policy import AgentHolds, Policy, Words
 from actors.reducers.runs.job import Paused, Usage
 
 

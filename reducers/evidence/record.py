@@ -2,10 +2,10 @@
 
 from msgspec import Struct
 
-from actors.reducers.evidence.contract import Checked
+from actors.reducers.evidence.contracts.contract import Checked
 from actors.reducers.evidence.findings import Finding
 from actors.reducers.evidence.provenance import Claim, Derived, Seen, Source, require_distinct
-from actors.reducers.evidence.release import Release
+from actors.reducers.evidence.releases.release import Release
 from actors.reducers.evidence.tests import TestReceipt
 from actors.reducers.graph.format import Strict
 

@@ -9,7 +9,7 @@ from msgspec import Struct
 from actors.reducers.evidence.findings import Finding, OpenFinding
 from actors.reducers.evidence.provenance import Derived
 from actors.reducers.graph.format import Call, Document, Foreach, Step
-from actors.reducers.graph.owners import Firing
+from actors.reducers.graph.running.owners import Firing
 from actors.reducers.runs.job import Failed, Finished, Result
 
 _VISIT = re.compile(r"([^/#]+)#[0-9]+")

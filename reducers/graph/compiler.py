@@ -1,10 +1,10 @@
 """Checks a document and turns it into the tables that the interpreter runs."""
 
 from actors.reducers.errors import InvalidError
-from actors.reducers.graph.claims import prove
-from actors.reducers.graph.findings import Findings, problem
+from actors.reducers.graph.checks.claims import prove
+from actors.reducers.graph.checks.findings import Findings, problem
+from actors.reducers.graph.checks.nodes import check_node
 from actors.reducers.graph.format import Call, Document, Foreach, Graph, Work
-from actors.reducers.graph.nodes import check_node
 from actors.reducers.graph.plan import MAIN, Plan, Schema, Table, Vertex
 from actors.reducers.graph.values import first_value, is_exclusive, json_fault, start_fault
 from actors.reducers.graph.walks import find_cycle

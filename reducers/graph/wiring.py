@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Mapping
 
+from actors.reducers.graph.checks.findings import Findings
 from actors.reducers.graph.conditions import Predicate, compile_condition
-from actors.reducers.graph.findings import Findings
 from actors.reducers.graph.format import (
     AnyNode,
     Call,

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from actors.reducers.errors import UsageError, suggestion
 from actors.reducers.graph.format import Strict
-from actors.reducers.orders.board import Board
 from actors.reducers.orders.limits import excesses
 from actors.reducers.orders.order import NewOrder, Order
+from actors.reducers.orders.scheduling.board import Board
 from actors.reducers.process import Mint
 from actors.reducers.scopes.patterns import pattern_fault
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection
 
-from actors.reducers.orders.index import Index, is_closed
+from actors.reducers.orders.backlog.index import Index, is_closed
 from actors.reducers.orders.order import Order
 
 # In these phases a run is on its way to a verdict of its own.

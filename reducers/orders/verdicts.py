@@ -7,9 +7,9 @@ from actors.reducers.config import Config
 from actors.reducers.errors import RefusedError, some
 from actors.reducers.evidence.findings import counted
 from actors.reducers.orders.custody import OrderCancelling, OrderParked, OrderReleased
-from actors.reducers.orders.filters import as_argument
 from actors.reducers.orders.lease import Change, Lease, Resume
 from actors.reducers.orders.order import Order
+from actors.reducers.orders.scheduling.filters import as_argument
 from actors.reducers.runs.events import RunEnded
 from actors.reducers.runs.job import Brief
 from actors.reducers.scopes.locking import holds_lock

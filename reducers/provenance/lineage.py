@@ -10,7 +10,7 @@ from actors.reducers.errors import UsageError, suggestion
 from actors.reducers.evidence.ledger import ClaimEntry, Ledger, SourceEntry
 from actors.reducers.evidence.provenance import Status
 from actors.reducers.graph.format import Step
-from actors.reducers.graph.interpreter import Interpreter
+from actors.reducers.graph.running.interpreter import Interpreter
 from actors.reducers.provenance.writers import Part, Writers
 from actors.reducers.replay.journal import Journal
 from actors.reducers.runs.machine import RunMachine

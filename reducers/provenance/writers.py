@@ -8,9 +8,9 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from actors.reducers.graph.format import Call, Foreach
-from actors.reducers.graph.history import View, Writes, first_view
-from actors.reducers.graph.interpreter import Progress
-from actors.reducers.graph.owners import Firing, Owner
+from actors.reducers.graph.running.history import View, Writes, first_view
+from actors.reducers.graph.running.interpreter import Progress
+from actors.reducers.graph.running.owners import Firing, Owner
 
 
 class Part(Struct, frozen=True):

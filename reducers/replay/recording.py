@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from actors.reducers.errors import UsageError
 from actors.reducers.graph.format import Call, Foreach
-from actors.reducers.graph.history import View
+from actors.reducers.graph.running.history import View
 from actors.reducers.graph.values import read, reduce
 from actors.reducers.records import Record
 from actors.reducers.replay.faults import damage

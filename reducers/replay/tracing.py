@@ -7,10 +7,10 @@ from typing import Any
 from msgspec import Struct
 
 from actors.reducers.graph.format import Step
-from actors.reducers.graph.history import View, Writes
-from actors.reducers.graph.interpreter import Dispatch, Interpreter
-from actors.reducers.graph.owners import Firing, Owner
 from actors.reducers.graph.plan import DAG_END, FAILED, MAIN, Table
+from actors.reducers.graph.running.history import View, Writes
+from actors.reducers.graph.running.interpreter import Dispatch, Interpreter
+from actors.reducers.graph.running.owners import Firing, Owner
 from actors.reducers.process import Pinned
 from actors.reducers.replay.moment import StepAt, StepStatus
 from actors.reducers.runs.attempt import is_failure

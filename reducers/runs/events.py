@@ -8,7 +8,7 @@ from typing import Any, Literal
 from msgspec import Raw, Struct, field
 
 from actors.reducers.evidence.findings import OpenFinding
-from actors.reducers.graph.interpreter import RunError
+from actors.reducers.graph.running.interpreter import RunError
 from actors.reducers.process import WorkspaceMode
 from actors.reducers.records import Event
 from actors.reducers.runs.effects.intent import Bytes, Effect

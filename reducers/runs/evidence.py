@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 
 from actors.reducers.evidence.standing import Findings
 from actors.reducers.graph.format import Document, Role, Step
-from actors.reducers.graph.interpreter import Dispatch, Interpreter
+from actors.reducers.graph.running.interpreter import Dispatch, Interpreter
 from actors.reducers.runs.job import Brief, Finished, Result
 from actors.reducers.runs.proofs import place_of
 
 if TYPE_CHECKING:
     from actors.reducers.evidence.ledger import Ledger
-    from actors.reducers.evidence.releasing import Releases
+    from actors.reducers.evidence.releases.releasing import Releases
 
 
 class RunEvidence:
@@ -29,7 +29,7 @@ class RunEvidence:
 
     @cached_property
     def releases(self) -> "Releases":
-        from actors.reducers.evidence.releasing import Releases
+        from actors.reducers.evidence.releases.releasing import Releases
 
         return Releases()
 

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 
 from actors.reducers.agents.route import Route
 from actors.reducers.evidence.record import Evidence
-from actors.reducers.evidence.release import Dossier, Handover
+from actors.reducers.evidence.releases.release import Dossier, Handover
 from actors.reducers.graph.format import Step
 
 

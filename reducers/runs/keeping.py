@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from actors.reducers.errors import RefusedError, UsageError, suggestion
 from actors.reducers.graph.compiler import Plan, compile_document
 from actors.reducers.graph.format import Document, Foreach, Step
-from actors.reducers.graph.interpreter import Dispatch, Interpreter
+from actors.reducers.graph.running.interpreter import Dispatch, Interpreter
 from actors.reducers.process import Pinned, Process, WorkspaceMode
 from actors.reducers.records import Record
 from actors.reducers.runs.attempt import is_failure, report

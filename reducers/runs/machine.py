@@ -10,9 +10,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from actors.reducers.durations import millis
-from actors.reducers.evidence.terms import refusal, target_of
+from actors.reducers.evidence.contracts.terms import refusal, target_of
 from actors.reducers.graph.format import Manifest, Shell, Step
-from actors.reducers.graph.interpreter import Dispatch, Halt, Interpreter
+from actors.reducers.graph.running.interpreter import Dispatch, Halt, Interpreter
 from actors.reducers.process import Pinned, WorkspaceMode
 from actors.reducers.records import SEMANTICS
 from actors.reducers.runs import asking, talk

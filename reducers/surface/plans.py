@@ -7,8 +7,8 @@ from msgspec import Struct, convert
 from msgspec.structs import replace
 
 from actors.reducers.errors import InvalidError, Problem, UsageError
-from actors.reducers.orders.board import Board
 from actors.reducers.orders.order import NewOrder
+from actors.reducers.orders.scheduling.board import Board
 from actors.reducers.surface.shapes import conform_table, shape_of
 from actors.reducers.surface.sources import Declared, Spot, Table
 

@@ -9,11 +9,9 @@ from msgspec import Struct, convert
 
 from actors.reducers.config import Config, OrdersConfig
 from actors.reducers.errors import InvalidError, Problem, UsageError
-from actors.reducers.graph.nodes import idle_retries
-from actors.reducers.surface.agents import check_agents, check_budget
-from actors.reducers.surface.control import check_control, check_projects
-from actors.reducers.surface.declared import check_declared, route_warnings
-from actors.reducers.surface.drafts import (
+from actors.reducers.graph.checks.nodes import idle_retries
+from actors.reducers.surface.processes.declared import check_declared, route_warnings
+from actors.reducers.surface.processes.drafts import (
     HOMES,
     Draft,
     draft_declared,
@@ -21,12 +19,17 @@ from actors.reducers.surface.drafts import (
     draft_reference,
     draft_table,
 )
-from actors.reducers.surface.forge import check_forge
-from actors.reducers.surface.linking import Linked, link_all
-from actors.reducers.surface.peers import check_peers
-from actors.reducers.surface.recipes import Recipe, expand
-from actors.reducers.surface.secrets import read_secrets, refuse_pasted_keys
-from actors.reducers.surface.settings import (
+from actors.reducers.surface.processes.linking import Linked, link_all
+from actors.reducers.surface.processes.recipes import Recipe, expand
+from actors.reducers.surface.processes.steps import check_name
+from actors.reducers.surface.shapes import TABLE_TYPES, advice, conform
+from actors.reducers.surface.sources import Source, Spot, Table, merged
+from actors.reducers.surface.tables.agents import check_agents, check_budget
+from actors.reducers.surface.tables.control import check_control, check_projects
+from actors.reducers.surface.tables.forge import check_forge
+from actors.reducers.surface.tables.peers import check_peers
+from actors.reducers.surface.tables.secrets import read_secrets, refuse_pasted_keys
+from actors.reducers.surface.tables.settings import (
     TABLES,
     check_duration,
     check_engine,
@@ -36,10 +39,7 @@ from actors.reducers.surface.settings import (
     check_telemetry,
     project_path,
 )
-from actors.reducers.surface.shapes import TABLE_TYPES, advice, conform
-from actors.reducers.surface.sources import Source, Spot, Table, merged
-from actors.reducers.surface.steps import check_name
-from actors.reducers.surface.temporal import check_temporal
+from actors.reducers.surface.tables.temporal import check_temporal
 
 CONFIG_FILES = ("actors.toml", "actors.local.toml")
 PROCESS_SUFFIXES = (".json", ".toml", ".py")
@@ -161,7 +161,7 @@ def _read_tables(value: Table, at: Spot) -> Table:
     check_pools(tables["pools"], at / "pools")
     team = None
     if "team" in value:
-        from actors.reducers.surface.team import read_team
+        from actors.reducers.surface.tables.team import read_team
 
         team = read_team(value["team"], tables, at / "team")
     if at.found:
@@ -241,7 +241,7 @@ def calls_outside(draft: Draft) -> bool:
 
 def warnings_of(processes: Sequence[Linked], config: Config) -> list[Problem]:
     """Each one once, at the process whose own graph has it."""
-    from actors.reducers.graph.races import warnings
+    from actors.reducers.graph.checks.races import warnings
 
     located = (
         process.unit.locate(problem)

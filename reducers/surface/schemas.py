@@ -5,15 +5,15 @@ from typing import Any
 
 from msgspec import NODEFAULT, inspect, json, to_builtins
 
+from actors.reducers.graph.checks.findings import NAME
 from actors.reducers.graph.conditions import COMPARISONS
-from actors.reducers.graph.findings import NAME
 from actors.reducers.graph.format import Document, Step
 from actors.reducers.process import Process
 from actors.reducers.records import Event
-from actors.reducers.surface.drafts import BESIDE_FILE, SETTINGS
+from actors.reducers.surface.processes.drafts import BESIDE_FILE, SETTINGS
+from actors.reducers.surface.processes.steps import SHAPES
 from actors.reducers.surface.shapes import SHORTHANDS, TABLE_TYPES, Shape, shape_of
-from actors.reducers.surface.steps import SHAPES
-from actors.reducers.surface.team import TEAM_TYPE
+from actors.reducers.surface.tables.team import TEAM_TYPE
 
 Schema = dict[str, Any]
 

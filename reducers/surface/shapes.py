@@ -12,8 +12,8 @@ from msgspec import inspect
 
 from actors.reducers.graph.format import Retry, Verifier
 from actors.reducers.process import Mint, Process
-from actors.reducers.surface.settings import TABLES
 from actors.reducers.surface.sources import MAX_DEPTH, TOO_DEEP, Spot, Table, amount_fix
+from actors.reducers.surface.tables.settings import TABLES
 
 Shape = dict[str, inspect.Field]  # by the key that users write
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from actors.reducers.orders.order import Order
-from actors.reducers.orders.rank import rank
+from actors.reducers.orders.scheduling.rank import rank
 from actors.reducers.team.moves import Admit
 from actors.reducers.team.profile import Terms
 

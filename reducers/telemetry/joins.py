@@ -4,9 +4,9 @@ from collections import defaultdict, deque
 from typing import Any
 
 from actors.reducers.graph.format import Call, Foreach, Gather, Step
-from actors.reducers.graph.interpreter import Dispatch, Interpreter
-from actors.reducers.graph.owners import Firing, Owner, Token
 from actors.reducers.graph.plan import Plan, Vertex
+from actors.reducers.graph.running.interpreter import Dispatch, Interpreter
+from actors.reducers.graph.running.owners import Firing, Owner, Token
 from actors.reducers.runs.attempt import report
 from actors.reducers.runs.job import Stopped
 from actors.reducers.runs.machine import History, RunMachine

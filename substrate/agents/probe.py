@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory, TemporaryFile
 
 from actors.reducers.agents.route import Route
 from actors.reducers.errors import Problem
-from actors.substrate.agents.acp import HELLO, message
+from actors.substrate.agents.drivers.acp import HELLO, message
 from actors.substrate.agents.results import NOT_RUNNABLE, log_in, missing
 from actors.substrate.logins import for_agent
 

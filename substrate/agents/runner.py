@@ -16,18 +16,18 @@ from actors.reducers.graph.format import Agent
 from actors.reducers.masking import Masks
 from actors.reducers.runs.job import Failed, Finished, Job, Result, Session, Stopped, Talk, Usage
 from actors.substrate.agents import wording
-from actors.substrate.agents.acp import Acp
 from actors.substrate.agents.changes import Changes
-from actors.substrate.agents.claude import Claude
-from actors.substrate.agents.codex import Codex
-from actors.substrate.agents.command import Command
 from actors.substrate.agents.conversation import Conversation
 from actors.substrate.agents.driver import Driver, Opened, Request, Totals
+from actors.substrate.agents.drivers.acp import Acp
+from actors.substrate.agents.drivers.claude import Claude
+from actors.substrate.agents.drivers.codex import Codex
+from actors.substrate.agents.drivers.command import Command
 from actors.substrate.agents.errors import trouble
 from actors.substrate.agents.meter import Meter
 from actors.substrate.agents.results import NOT_RUNNABLE, missing, result_of
 from actors.substrate.agents.settings import planted
-from actors.substrate.anchor import make_below
+from actors.substrate.disk.anchor import make_below
 from actors.substrate.logins import for_agent, keys_in
 from actors.substrate.steps.child import Captured, Ending
 from actors.substrate.steps.children import Turn

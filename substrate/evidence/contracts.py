@@ -13,16 +13,16 @@ from msgspec import json
 from msgspec.structs import replace
 
 from actors.reducers.errors import ActorsError
-from actors.reducers.evidence.contract import Checked, verdict_on
+from actors.reducers.evidence.contracts.contract import Checked, verdict_on
+from actors.reducers.evidence.contracts.terms import refused
+from actors.reducers.evidence.contracts.verifiers import IN_WORKTREE, code_paths, may_be_the_works
 from actors.reducers.evidence.record import Evidence
-from actors.reducers.evidence.terms import refused
-from actors.reducers.evidence.verifiers import IN_WORKTREE, code_paths, may_be_the_works
 from actors.reducers.graph.format import Agent, Contract, Python, Shell, Step, Verifier
 from actors.reducers.masking import Masks
 from actors.reducers.runs.effects.guarded import PRINTED, last_word
 from actors.reducers.runs.effects.intent import digest_of
 from actors.reducers.runs.job import Failed, Finished, Job, Result, Stopped
-from actors.substrate.artifacts import DIGEST
+from actors.substrate.disk.artifacts import DIGEST
 from actors.substrate.evidence.wrapping import Attempt, Place
 from actors.substrate.steps.endings import brief
 from actors.substrate.steps.outputs import FileOutputs, OutputWriter

@@ -6,8 +6,8 @@ from functools import partial
 
 from actors.reducers.errors import ActorsError
 from actors.reducers.evidence.record import Evidence
-from actors.reducers.evidence.release import MANIFEST, SIGNATURE, Dossier, File, Release
-from actors.reducers.evidence.statement import (
+from actors.reducers.evidence.releases.release import MANIFEST, SIGNATURE, Dossier, File, Release
+from actors.reducers.evidence.releases.statement import (
     Predicate,
     Revision,
     require_allowed,

@@ -6,11 +6,11 @@ from msgspec import json
 from msgspec.structs import replace
 
 from actors.reducers.errors import InvalidError, Problem
-from actors.reducers.graph.findings import problem
+from actors.reducers.graph.checks.findings import problem
 from actors.reducers.graph.format import AnyNode, Step
 from actors.reducers.graph.values import json_fault
 from actors.reducers.process import pin
-from actors.reducers.surface.linking import Linked
+from actors.reducers.surface.processes.linking import Linked
 from actors.reducers.surface.sources import MAX_BYTES
 from actors.substrate.evidence.schemas import Schema, schema_fault
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from actors.ports.executor import Executor
 from actors.reducers.graph.format import Manifest
 from actors.reducers.runs.job import Job
-from actors.substrate.artifacts import FileArtifacts
+from actors.substrate.disk.artifacts import FileArtifacts
 from actors.substrate.evidence.wrapping import Layer, Place, Wrapper
 from actors.substrate.secrets import SecretKeeper, Secrets
 from actors.substrate.steps.following import following

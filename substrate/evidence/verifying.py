@@ -6,9 +6,9 @@ import stat
 from pathlib import Path
 
 from actors.reducers.errors import UsageError
-from actors.reducers.evidence.release import MANIFEST
-from actors.reducers.evidence.statement import Subject, is_file_name, read_statement
-from actors.reducers.evidence.verdict import Signature, Verdict, judge
+from actors.reducers.evidence.releases.release import MANIFEST
+from actors.reducers.evidence.releases.statement import Subject, is_file_name, read_statement
+from actors.reducers.evidence.releases.verdict import Signature, Verdict, judge
 from actors.substrate.evidence.signing import allowed_signer, signing_key
 
 MOST_BYTES = 2**26

@@ -10,7 +10,7 @@ import anyio
 from actors.ports.executor import Executor, Stop
 from actors.reducers.masking import Masks
 from actors.reducers.runs.job import Failed, Job, Result, Stopped
-from actors.substrate.artifacts import FileArtifacts
+from actors.substrate.disk.artifacts import FileArtifacts
 from actors.substrate.steps.following import Follow
 
 T = TypeVar("T")

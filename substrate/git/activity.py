@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import pygit2
 
-from actors.substrate.folders import names_in
+from actors.substrate.disk.folders import names_in
 from actors.substrate.git.repository import Repository, branch_at
 
 SWITCHING = frozenset({"checkout", "switch", "rebase", "bisect"})

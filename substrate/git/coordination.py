@@ -20,9 +20,11 @@ from zlib import crc32
 import pygit2
 
 from actors.reducers.errors import ActorsError
-from actors.substrate.anchor import make_below
 from actors.substrate.batches import Batches
-from actors.substrate.durable import sync
+from actors.substrate.disk.anchor import make_below
+from actors.substrate.disk.durable import sync
+from actors.substrate.disk.locks import BusyError
+from actors.substrate.disk.stamps import Readings
 from actors.substrate.git.memos import Memo
 from actors.substrate.git.refs import (
     NAMESPACE,
@@ -35,8 +37,6 @@ from actors.substrate.git.refs import (
 )
 from actors.substrate.git.repository import Repository
 from actors.substrate.git.trees import writing
-from actors.substrate.locks import BusyError
-from actors.substrate.stamps import Readings
 
 _LARGEST_BATCH = 64
 _MEMO_GAIN = 20  # how many values a memo gives in the time of reading one blob

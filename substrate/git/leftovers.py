@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from actors.reducers.errors import Problem
-from actors.substrate.folders import names_in
+from actors.substrate.disk.folders import names_in
 from actors.substrate.git.locks import stamp
 from actors.substrate.git.repository import Repository, records_dir
-from actors.substrate.git.worktree import id_prefix
+from actors.substrate.git.workspaces.worktree import id_prefix
 
 _BRIEF_LOCK_S = 1.0
 

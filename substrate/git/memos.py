@@ -11,15 +11,15 @@ from zlib import crc32
 
 from msgspec import msgpack
 
-from actors.substrate.stamps import stamp
+from actors.substrate.disk.stamps import stamp
 
 Key = TypeVar("Key")
 Kept = TypeVar("Kept")
 
 # The code that decides what an order's file means.
 _READERS = (
-    *("substrate/markdown/*.py", "substrate/git/orders.py"),
-    *("substrate/git/listings.py", "substrate/git/uncommitted.py"),
+    *("substrate/markdown/*.py", "substrate/git/corpus/orders.py"),
+    *("substrate/git/corpus/listings.py", "substrate/git/corpus/uncommitted.py"),
     *("reducers/scopes/*.py", "reducers/orders/order.py", "reducers/names.py"),
 )
 WORTH_WRITING = 50  # new values; fewer are worked out again sooner than the rest are written

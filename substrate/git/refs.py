@@ -11,11 +11,11 @@ from typing import Any
 import pygit2
 
 from actors.reducers.errors import ActorsError, UnavailableError
+from actors.substrate.disk.locks import BusyError, exclusive, lock_file
+from actors.substrate.disk.stamps import Readings
 from actors.substrate.git.activity import COMMITTING, checkouts, running
 from actors.substrate.git.locks import stamp
 from actors.substrate.git.repository import Repository
-from actors.substrate.locks import BusyError, exclusive, lock_file
-from actors.substrate.stamps import Readings
 
 NAMESPACE = "refs/actors/"
 

@@ -15,7 +15,7 @@ import pygit2
 from pygit2.enums import ObjectType, Option, RepositoryOpenFlag
 
 from actors.reducers.errors import ActorsError, UnavailableError, UsageError
-from actors.substrate.anchor import Anchor
+from actors.substrate.disk.anchor import Anchor
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")

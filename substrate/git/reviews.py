@@ -12,8 +12,7 @@ from actors.reducers.errors import UnavailableError
 from actors.reducers.orders.feedback import Standing, clash
 from actors.reducers.orders.lease import Change, Tips
 from actors.substrate.git.activity import users_of
-from actors.substrate.git.branch import Branch
-from actors.substrate.git.history import SAVED, WORK
+from actors.substrate.git.corpus.branch import Branch
 from actors.substrate.git.merging import applied, conflicted, lost_base, merge_of
 from actors.substrate.git.refs import delete_refs, keep, read_ref, refs_under, swap_ref
 from actors.substrate.git.repository import Repository
@@ -24,6 +23,7 @@ from actors.substrate.git.trees import (
     new_commit,
     writing,
 )
+from actors.substrate.git.workspaces.history import SAVED, WORK
 
 _TRIES = 20
 

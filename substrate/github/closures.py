@@ -11,7 +11,7 @@ from pygit2.enums import SortMode
 
 from actors.ports.corpus import Deferred, Moved
 from actors.reducers.errors import ActorsError, UnavailableError
-from actors.substrate.durable import write_durably
+from actors.substrate.disk.durable import write_durably
 from actors.substrate.git.merging import applied, conflicted
 from actors.substrate.git.remote.pushes import Pushed, Refused, Update
 from actors.substrate.git.trees import commit_at, descends, edited, item_at, new_commit, writing

@@ -7,7 +7,7 @@ from typing import Literal
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from actors.reducers.errors import UsageError
-from actors.reducers.surface.forge import is_loopback
+from actors.reducers.surface.tables.forge import is_loopback
 
 _TLS_FILES = ("sslrootcert", "sslcert")
 _Ssl = Literal[True, "verify-full"] | None

@@ -3,7 +3,7 @@
 import asyncpg
 
 from actors.reducers.errors import GoneError
-from actors.substrate.anchor import Footing
+from actors.substrate.disk.anchor import Footing
 
 # A standby may only be behind.
 INTACT = "pg_is_in_recovery() OR has_event($1, $2)"

@@ -41,8 +41,8 @@ async def require_own(database: Database, repository: "Repository") -> None:
 
 async def require_only_clone(database: Database, store: Path) -> None:
     """With no remote, each clone would close orders on a branch that the others never see."""
-    from actors.substrate.durable import write_durably
-    from actors.substrate.locks import exclusive
+    from actors.substrate.disk.durable import write_durably
+    from actors.substrate.disk.locks import exclusive
 
     with exclusive(store / "clone.lock", math.inf):
         if not (file := store / "clone").exists():
@@ -79,7 +79,7 @@ def _by_first_commit(store: Path, repository: "Repository | None") -> str:
             f"and there is none to see here. Under [store] in actors.toml, set {_suggestion()}; "
             "or, to join other clones, the name that `actors store show` gives there."
         )
-    from actors.substrate.durable import write_durably
+    from actors.substrate.disk.durable import write_durably
 
     name = f"git-{first[:12].decode()}"
     with suppress(OSError):

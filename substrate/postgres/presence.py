@@ -15,8 +15,8 @@ from typing import TypeVar
 
 from actors.ports.presence import Presence
 from actors.reducers.errors import ActorsError
-from actors.substrate import presence as files
-from actors.substrate.folders import names_in
+from actors.substrate.disk.folders import names_in
+from actors.substrate.engines import presence as files
 from actors.substrate.postgres.database import POLL_S, Database
 from actors.substrate.system import to_the_end, unusable
 

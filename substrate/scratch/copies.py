@@ -14,7 +14,7 @@ from actors.ports.workspaces import Place
 from actors.reducers.errors import ActorsError, UnavailableError
 from actors.reducers.masking import Masks
 from actors.reducers.runs.events import ScratchCopy
-from actors.substrate.folders import Folders, names_in
+from actors.substrate.disk.folders import Folders, names_in
 from actors.substrate.scratch import files
 
 Contents = dict[bytes, files.Entry]

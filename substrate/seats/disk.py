@@ -7,7 +7,7 @@ from pathlib import Path
 
 from actors.reducers.errors import RefusedError
 from actors.reducers.team.files.carried import encoded
-from actors.substrate.folders import remove_tree
+from actors.substrate.disk.folders import remove_tree
 
 
 def is_file(folder: Path, path: str) -> bool:

@@ -30,10 +30,10 @@ from actors.reducers.team.files.carried import (
     require_small,
     require_sound,
 )
-from actors.substrate.folders import remove_tree
+from actors.substrate.disk.folders import remove_tree
+from actors.substrate.disk.locks import exclusive
 from actors.substrate.git.repository import SEAT_ORIGIN, Repository, join_paths, split_paths
 from actors.substrate.git.trees import commit_at, differences, item_at
-from actors.substrate.locks import exclusive
 from actors.substrate.seats import disk
 from actors.substrate.seats.capturing import Capture
 from actors.substrate.seats.project import MODES, contents_at

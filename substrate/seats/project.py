@@ -12,11 +12,11 @@ from pygit2.enums import FileMode
 from actors.reducers.errors import ActorsError, UnavailableError, UsageError
 from actors.reducers.masking import Masks
 from actors.reducers.team.files.carried import Candidate, History, Kind, decoded
-from actors.substrate.artifacts import FileArtifacts
-from actors.substrate.git.leaks import why_unfit
+from actors.substrate.disk.artifacts import FileArtifacts
 from actors.substrate.git.packing import pack_of
 from actors.substrate.git.repository import Repository, join_paths, split_paths
 from actors.substrate.git.trees import Item, commit_at, differences, edited, item_at, writing
+from actors.substrate.git.workspaces.leaks import why_unfit
 from actors.substrate.seats.disk import is_file
 
 MODES: dict[Kind, int] = {

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from actors.substrate import pipes
+from actors.substrate.engines import pipes
 from actors.substrate.system import RandomIds, unusable
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from actors.reducers.errors import ActorsError
-from actors.substrate.anchor import Anchor
+from actors.substrate.disk.anchor import Anchor
 from actors.substrate.sqlite.database import (
     SHRINK,
     Turns,

@@ -13,7 +13,7 @@ from queue import SimpleQueue
 
 from actors.ports.executor import Stop
 from actors.reducers.runs.job import Failed, Result, Stopped
-from actors.substrate.presence import FilePresence
+from actors.substrate.engines.presence import FilePresence
 from actors.substrate.steps.child import Berth, Captured, Ending, Wired
 from actors.substrate.steps.family import Family, mark_name
 from actors.substrate.steps.guard import Guard

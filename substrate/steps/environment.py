@@ -12,7 +12,7 @@ from msgspec import json
 from actors.reducers.errors import suggestion
 from actors.reducers.graph.format import Binding
 from actors.reducers.runs.job import Job
-from actors.substrate.artifacts import FileArtifacts
+from actors.substrate.disk.artifacts import FileArtifacts
 from actors.substrate.secrets import MOST_VALUE_BYTES, Secrets
 
 # Git sets these for its hooks and aliases. They would point a step's git at the wrong files.

@@ -14,7 +14,7 @@ from actors.reducers.config import EngineConfig
 from actors.reducers.durations import millis
 from actors.reducers.graph.format import Agent, Builtin, Python, Rpc, Shell, Wasm
 from actors.reducers.runs.job import Failed, Job, Result
-from actors.substrate.presence import FilePresence
+from actors.substrate.engines.presence import FilePresence
 from actors.substrate.secrets import Secrets
 from actors.substrate.steps.builtin import BuiltinRunner
 from actors.substrate.steps.children import Children

@@ -6,7 +6,7 @@ import sys
 import threading
 from contextlib import suppress
 
-from actors.substrate.presence import FilePresence
+from actors.substrate.engines.presence import FilePresence
 from actors.substrate.steps import family
 
 # Until its input closes, which means that the engine is dead, the guard is only an idle shell.

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from actors.reducers.masking import MaskedStream, Masks
 from actors.reducers.names import safe_name
-from actors.substrate.anchor import make_below
+from actors.substrate.disk.anchor import make_below
 
 _PAGE_BYTES = 2**20
 _MOST_END_BYTES = 2**20

@@ -20,7 +20,7 @@ from actors.reducers.evidence.provenance import Seen, Source
 from actors.reducers.graph.format import Binding, Builtin, Rpc, Shell, Wasm
 from actors.reducers.masking import Masks
 from actors.reducers.runs.job import Failed, Finished, Job, Result, Stopped
-from actors.substrate.artifacts import DIGEST, PIECE_BYTES, FileArtifacts, digests_in
+from actors.substrate.disk.artifacts import DIGEST, PIECE_BYTES, FileArtifacts, digests_in
 from actors.substrate.steps.following import Follow
 
 T = TypeVar("T")

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from actors.substrate.demo import make_repository
+from actors.substrate.onboarding.demo import make_repository
 from actors.substrate.tour.stage import YOU, Stage
 
 _CONFIG = """\

@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from actors.reducers.errors import ActorsError
 from actors.reducers.graph.format import Agent
 from actors.reducers.runs.job import Job
-from actors.substrate.durable import write_durably
+from actors.substrate.disk.durable import write_durably
+from actors.substrate.disk.locks import BusyError, exclusive, lock_file
 from actors.substrate.git.refs import NAMESPACE, read_ref, swap_ref
 from actors.substrate.git.repository import Repository
-from actors.substrate.git.worktree import Worktree
-from actors.substrate.locks import BusyError, exclusive, lock_file
+from actors.substrate.git.workspaces.worktree import Worktree
 from actors.substrate.workers.packs import Homeward, Outward, Packer
 
 _CARRIED = f"{NAMESPACE}carried"  # a recent tip, so that the next run need not bring it all again

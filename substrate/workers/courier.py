@@ -22,7 +22,7 @@ from actors.reducers.errors import ActorsError, UnavailableError
 from actors.reducers.offers import Lodging
 from actors.reducers.runs.job import Job
 from actors.reducers.runs.machine import SETUP
-from actors.substrate.anchor import make_below
+from actors.substrate.disk.anchor import make_below
 from actors.substrate.scratch import files
 from actors.substrate.scratch.files import Change, Entry
 from actors.substrate.steps.outputs import FileOutputs, OutputWriter, read_part

@@ -9,9 +9,9 @@ from codecs import BOM_UTF8
 from contextlib import suppress
 from pathlib import Path
 
-from actors.substrate.durable import write_durably
+from actors.substrate.disk.durable import write_durably
+from actors.substrate.disk.locks import exclusive
 from actors.substrate.git.repository import Repository
-from actors.substrate.locks import exclusive
 
 _BEGIN, _END = b"# actors: ignored by the engine at %b\n", b"# actors: end\n"
 _TURN_S = 60.0

@@ -9,10 +9,10 @@ from msgspec import json
 from actors.ports.courier import Stay
 from actors.reducers.errors import ActorsError
 from actors.reducers.offers import Lodging
-from actors.substrate.durable import write_durably
-from actors.substrate.git.history import head_of, snapshot_of
+from actors.substrate.disk.durable import write_durably
 from actors.substrate.git.trees import changed_between, commit_at, differences, edited, item_at
-from actors.substrate.git.worktree import Worktree
+from actors.substrate.git.workspaces.history import head_of, snapshot_of
+from actors.substrate.git.workspaces.worktree import Worktree
 from actors.substrate.workers.packs import Homeward, Outward, Packer
 
 _LODGING = "lodging"

@@ -6,9 +6,9 @@ from msgspec import Struct
 
 from actors.reducers.errors import ActorsError, UnavailableError
 from actors.reducers.masking import Masks
-from actors.substrate.git.leaks import why_unfit
 from actors.substrate.git.packing import pack_of
 from actors.substrate.git.repository import Repository
+from actors.substrate.git.workspaces.leaks import why_unfit
 from actors.substrate.scratch.files import MOST_BYTES
 
 _MOST_HAVES = 1000

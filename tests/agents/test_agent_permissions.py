@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from actors.reducers.agents.route import Route
 from actors.substrate.agents.driver import Request
-from actors.substrate.agents.permissions import permits
+from actors.substrate.agents.drivers.permissions import permits
 from tests.agents.scripted import Scripted
 
 

@@ -6,10 +6,10 @@ import pytest
 
 from actors.reducers.errors import InvalidError
 from actors.reducers.graph import drawing
-from actors.reducers.graph.interpreter import Interpreter
+from actors.reducers.graph.running.interpreter import Interpreter
 from actors.reducers.surface.project import Layers, read_project, warnings_of
 from actors.sdlc.recipes import RECIPES
-from actors.substrate.definitions import FileDefinitions
+from actors.substrate.authored.definitions import FileDefinitions
 
 TOKEN = "ghp_" + "x7" * 18
 AGENT = '[process.p]\nagent = "claude"\nprompt = "Go"\n'

@@ -11,7 +11,7 @@ from actors.reducers.graph import drawing
 from actors.reducers.graph.compiler import compile_document
 from actors.reducers.graph.format import Document
 from actors.reducers.surface import schemas
-from actors.substrate.definitions import FileDefinitions
+from actors.substrate.authored.definitions import FileDefinitions
 
 DOCS = Path(__file__).parents[2] / "docs"
 NOOP = {"id": "a", "type": "step", "impl": {"kind": "builtin", "name": "noop"}}

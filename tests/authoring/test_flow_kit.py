@@ -16,10 +16,10 @@ from actors.flow.lowering import Lowering
 from actors.flow.parts import Policy
 from actors.flow.sites import FlowError
 from actors.reducers.graph.format import TriggerRule
-from actors.reducers.surface.drafts import SETTINGS, draft_declared
+from actors.reducers.surface.processes.drafts import SETTINGS, draft_declared
+from actors.reducers.surface.processes.steps import WORK_KEYS
 from actors.reducers.surface.project import link_process_file
-from actors.reducers.surface.steps import WORK_KEYS
-from actors.substrate.definitions import FileDefinitions
+from actors.substrate.authored.definitions import FileDefinitions
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples/build-test-fix"

@@ -2,8 +2,8 @@ import psutil
 import pytest
 
 from actors.reducers.errors import InvalidError
-from actors.substrate import evaluating
-from actors.substrate.definitions import FileDefinitions
+from actors.substrate.authored import evaluating
+from actors.substrate.authored.definitions import FileDefinitions
 from tests.support import wait_for
 
 FLOW = """

@@ -16,11 +16,11 @@ from actors.reducers.config import OrdersConfig
 from actors.reducers.durations import millis
 from actors.reducers.errors import ActorsError
 from actors.reducers.graph.conditions import compile_condition, holds
-from actors.reducers.graph.interpreter import Interpreter
+from actors.reducers.graph.running.interpreter import Interpreter
 from actors.reducers.masking import MaskedStream, Masks
-from actors.reducers.orders.links import Links
+from actors.reducers.orders.backlog.links import Links
 from actors.reducers.orders.order import Order
-from actors.reducers.orders.rank import rank
+from actors.reducers.orders.scheduling.rank import rank
 from actors.reducers.replay import journal
 from actors.reducers.replay.recording import Recording
 from actors.reducers.runs.job import Usage
@@ -28,11 +28,11 @@ from actors.reducers.runs.replay import verdict
 from actors.reducers.scopes.patterns import matches, overlap, pattern_fault
 from actors.reducers.surface import project
 from actors.root import RECIPES
-from actors.substrate.agents.acp import Acp
-from actors.substrate.agents.claude import Claude
-from actors.substrate.agents.codex import Codex
 from actors.substrate.agents.conversation import Conversation
 from actors.substrate.agents.driver import Request, Totals
+from actors.substrate.agents.drivers.acp import Acp
+from actors.substrate.agents.drivers.claude import Claude
+from actors.substrate.agents.drivers.codex import Codex
 from actors.substrate.agents.meter import Meter
 from actors.substrate.agents.wording import question_in, report_in
 from actors.substrate.github.address import locate

@@ -6,7 +6,7 @@ import pytest
 
 from actors.reducers.agents.prompt import filled
 from actors.reducers.errors import InvalidError
-from actors.reducers.orders.rank import rank
+from actors.reducers.orders.scheduling.rank import rank
 from tests.bounds.parsers import configuration, graph, order, sample
 
 

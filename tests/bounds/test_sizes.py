@@ -11,10 +11,10 @@ import pytest
 
 from actors.cli import replaying
 from actors.cli.shell import session
-from actors.operations import answering
+from actors.operations.acting import answering
 from actors.reducers.durations import millis
 from actors.reducers.errors import ActorsError, UnavailableError, UsageError
-from actors.reducers.graph import interpreter
+from actors.reducers.graph.running import interpreter
 from actors.reducers.masking import Masks
 from actors.reducers.orders.feedback import Remark
 from actors.reducers.orders.lease import Change, Lease
@@ -23,7 +23,7 @@ from actors.reducers.orders.order import Broken
 from actors.reducers.orders.review import rounds
 from actors.reducers.process import Mint
 from actors.reducers.runs.inputs import plain_json
-from actors.substrate.agents.claude import Claude
+from actors.substrate.agents.drivers.claude import Claude
 from actors.substrate.agents.errors import trouble
 from actors.substrate.github.address import Address
 from actors.substrate.github.transport import Transport
@@ -181,7 +181,7 @@ LIMITS = {
         "actors.toml:3: .*Flatten",
     ),
     "The name of a process, step, field or outcome": (
-        "reducers.graph.findings:LONGEST_NAME",
+        "reducers.graph.checks.findings:LONGEST_NAME",
         lambda n: config(f'[process.a]\nrun = "true"\nstdout = "{"x" * n}"'),
         "actors.toml:1: .*Shorten",
     ),
@@ -196,11 +196,11 @@ LIMITS = {
         "over 10,000 state fields",
     ),
     "Depth of calls between processes": (
-        "reducers.surface.linking:DEEPEST_CALLS",
+        "reducers.surface.processes.linking:DEEPEST_CALLS",
         calls,
         "actors.toml:1: process.p0: Its calls go over",
     ),
-    "Operations to prove that a flow can't stall": ("reducers.graph.claims:MAX_EFFORT",),
+    "Operations to prove that a flow can't stall": ("reducers.graph.checks.claims:MAX_EFFORT",),
     "A duration": ("reducers.durations:_LONGEST_MS", duration, "ten years"),
     "A step's result, captured output or protocol line": (
         "substrate.steps.endings:MOST_RESULT_BYTES",
@@ -212,7 +212,9 @@ LIMITS = {
         lambda n: protocol(RESULT + nested(n) + "}}}"),
         "write to 'a' must not be nested",
     ),
-    "All that a run's steps and calls write": ("reducers.graph.interpreter:MOST_WRITTEN_BYTES",),
+    "All that a run's steps and calls write": (
+        "reducers.graph.running.interpreter:MOST_WRITTEN_BYTES",
+    ),
     "A secret, or a variable filled from state": ("substrate.secrets:MOST_VALUE_BYTES",),
     "An agent's line": (
         "substrate.agents.conversation:MOST_LINE_BYTES",
@@ -230,8 +232,12 @@ LIMITS = {
         lambda n: plain_json({"a": "x" * (n - 9)}),
         "over 4 MiB; pass",
     ),
-    "A trigger's input": ("operations.triggers:_LARGEST_INPUT_KB",),
-    "`-m`, as an answer to a run": ("operations.answering:_MOST_CHARACTERS", answer, "Shorten"),
+    "A trigger's input": ("operations.acting.triggers:_LARGEST_INPUT_KB",),
+    "`-m`, as an answer to a run": (
+        "operations.acting.answering:_MOST_CHARACTERS",
+        answer,
+        "Shorten",
+    ),
     "`-m`, to send reviewed work back": (
         "reducers.orders.review.remarks:LONGEST_REMARK",
         send_back,

@@ -7,7 +7,7 @@ import pytest
 
 from actors.engine import open_engine
 from actors.operations.attendant import Attendant
-from actors.operations.spending import spend
+from actors.operations.looking.spending import spend
 from actors.reducers.runs.job import Failed, Finished, Paused, Session, Usage
 from conformance.memory.clock import simulate
 from conformance.memory.world import World

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from actors.operations.backlog import load
-from actors.operations.needs import needs
+from actors.operations.looking.backlog import load
+from actors.operations.looking.needs import needs
 from actors.root import open_project
 from tests.agents.scripted import Scripted
 from tests.support import wait_for

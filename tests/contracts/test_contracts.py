@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from actors.reducers.evidence.verifiers import code_paths
+from actors.reducers.evidence.contracts.verifiers import code_paths
 from actors.reducers.graph.format import Verifier
 from actors.substrate.evidence.schemas import errors, schema_fault
 from tests.support import wait_for

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from actors.reducers.evidence.destinations import allows, rule_fault
+from actors.reducers.evidence.contracts.destinations import allows, rule_fault
 
 RULES = [
     "https://files.example.com/reports/*",

@@ -98,7 +98,7 @@ def test_without_the_setting_none_of_it_is_loaded(project):
     command = [sys.executable, "-v", "-c", "from actors.cli.main import main; main()"]
     options = {"cwd": project.root, "env": os.environ, "capture_output": True, "text": True}
     said = subprocess.run([*command, "up", "--until-idle"], check=True, **options).stderr
-    assert "'actors.cli.serving'" in said and "'actors.cli.control" not in said
+    assert "'actors.cli.hosts.serving'" in said and "'actors.cli.control" not in said
 
 
 @pytest.mark.slow

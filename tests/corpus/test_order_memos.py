@@ -6,9 +6,10 @@ import os
 import pytest
 
 from actors.reducers.config import OrdersConfig
-from actors.substrate.git import memos, orders, uncommitted
-from actors.substrate.git.branch import Branch
+from actors.substrate.git import memos
 from actors.substrate.git.coordination import GitRefs
+from actors.substrate.git.corpus import orders, uncommitted
+from actors.substrate.git.corpus.branch import Branch
 from actors.substrate.git.repository import discover
 
 COUNT = 60

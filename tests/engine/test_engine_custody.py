@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from actors.substrate.locks import lock_file
+from actors.substrate.disk.locks import lock_file
 from tests.engine.rig import (
     chain,
     configure,

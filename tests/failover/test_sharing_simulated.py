@@ -5,9 +5,9 @@ import random
 
 import pytest
 
-from actors.operations import answering, scheduling, steering, triggers
-from actors.operations.history import runs
-from actors.operations.spending import spend
+from actors.operations.acting import answering, scheduling, steering, triggers
+from actors.operations.looking.history import runs
+from actors.operations.looking.spending import spend
 from actors.reducers.errors import RefusedError, UnavailableError
 from actors.reducers.runs.job import Failed, Finished, Usage
 from conformance.memory.clock import simulate

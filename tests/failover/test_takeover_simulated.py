@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from actors.operations import answering, replaying, steering
-from actors.operations.history import runs
+from actors.operations.acting import answering, steering
+from actors.operations.looking import replaying
+from actors.operations.looking.history import runs
 from actors.reducers.errors import RefusedError, UndeliverableError
 from actors.reducers.masking import Masks
 from actors.reducers.runs.job import Failed, Finished

@@ -1,9 +1,9 @@
 import pytest
 
-from actors.substrate.git.branch import Branch
+from actors.substrate.git.corpus.branch import Branch
 from actors.substrate.git.repository import discover
 from actors.substrate.git.reviews import LocalReviews
-from actors.substrate.git.worktrees import Worktrees
+from actors.substrate.git.workspaces.worktrees import Worktrees
 
 
 @pytest.fixture

@@ -11,8 +11,8 @@ import pytest
 
 from actors.ports.corpus import Deferred, Moved, Written
 from actors.reducers.errors import UnavailableError, UsageError
-from actors.substrate.git.branch import Branch
-from actors.substrate.git.files import FileUpdate
+from actors.substrate.git.corpus.branch import Branch
+from actors.substrate.git.corpus.files import FileUpdate
 from actors.substrate.git.repository import discover
 from tests.git.processes import at_change, die, fork, join, shell
 from tests.support import Project, wait_for

@@ -9,7 +9,7 @@ import pytest
 from actors import root
 from actors.ports.workspaces import Place
 from actors.reducers.errors import ActorsError, UnavailableError
-from actors.substrate.git.branch import Branch
+from actors.substrate.git.corpus.branch import Branch
 from actors.substrate.git.repository import discover
 from tests.git.processes import at_change, fork, join, shell
 from tests.support import wait_for

@@ -3,9 +3,9 @@
 import pytest
 
 from actors.reducers.config import OrdersConfig
-from actors.substrate import stamps
+from actors.substrate.disk import stamps
 from actors.substrate.git.coordination import GitRefs
-from actors.substrate.git.orders import GitOrders
+from actors.substrate.git.corpus.orders import GitOrders
 
 
 @pytest.fixture(autouse=True)

@@ -7,10 +7,10 @@ from contextlib import suppress
 import pytest
 
 from actors.reducers.errors import UnavailableError
+from actors.substrate.disk.locks import BusyError
 from actors.substrate.git import coordination
 from actors.substrate.git.coordination import GitRefs
 from actors.substrate.git.repository import discover
-from actors.substrate.locks import BusyError
 from tests.git.processes import fork, join
 
 

@@ -11,7 +11,7 @@ from actors.ports.workspaces import Place
 from actors.reducers.errors import UnavailableError, UsageError
 from actors.substrate.git import activity
 from actors.substrate.git.repository import discover
-from actors.substrate.git.worktrees import Worktrees
+from actors.substrate.git.workspaces.worktrees import Worktrees
 from tests.git.processes import shell
 from tests.support import wait_for
 

@@ -10,7 +10,7 @@ import pytest
 from actors.ports.workspaces import Place
 from actors.reducers.errors import ActorsError, UndeliverableError, UsageError
 from actors.substrate.git.repository import discover
-from actors.substrate.git.worktrees import Worktrees
+from actors.substrate.git.workspaces.worktrees import Worktrees
 from tests.git.processes import at_change, die, fork, join, shell
 
 PLACE = Place("T-1", 1)

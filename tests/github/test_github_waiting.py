@@ -2,8 +2,8 @@
 
 import pytest
 
-from actors.cli import hosting
-from actors.orders import host
+from actors.cli.hosts import hosting
+from actors.orders.system import host
 from tests.github.test_remote_commands import project, publish
 
 pytestmark = pytest.mark.slow

@@ -3,7 +3,7 @@
 import pytest
 
 from actors.reducers.peers.pace import heartbeat_s
-from actors.substrate.definitions import FileDefinitions
+from actors.substrate.authored.definitions import FileDefinitions
 from tests.github.fake.site import FakeGitHub
 from tests.support import wait_for
 

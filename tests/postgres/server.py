@@ -11,10 +11,10 @@ from functools import cache
 from hashlib import sha256
 from pathlib import Path
 
+from actors.substrate.engines.presence import open_presence
 from actors.substrate.postgres.address import address_of
 from actors.substrate.postgres.database import open_database
 from actors.substrate.postgres.presence import Fleet
-from actors.substrate.presence import open_presence
 from tests.servers import Port, Tethered
 from tests.support import missing, wait_for
 

@@ -5,7 +5,7 @@ import struct
 
 import pytest
 
-from actors.reducers.evidence.statement import canonical
+from actors.reducers.evidence.releases.statement import canonical
 from tests.releases.steps import APP, DIGEST, process, reporting, stages
 from tests.support import shared, wait_for
 

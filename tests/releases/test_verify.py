@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from actors.reducers.evidence.statement import canonical
+from actors.reducers.evidence.releases.statement import canonical
 from actors.root.releases import verify_release
 from tests.releases.steps import change_one_byte, process
 

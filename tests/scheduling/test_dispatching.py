@@ -4,7 +4,7 @@ import asyncio
 
 from actors.engine import open_engine
 from actors.operations.registry import perform
-from actors.orders.host import Allowance
+from actors.orders.system.host import Allowance
 from actors.reducers.errors import UnavailableError
 from actors.reducers.runs.job import Finished
 from conformance.memory.clock import simulate

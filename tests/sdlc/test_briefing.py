@@ -1,6 +1,6 @@
 """What an agent is told about an order."""
 
-from actors.reducers.orders.index import Index
+from actors.reducers.orders.backlog.index import Index
 from actors.reducers.orders.order import Link, Order
 from actors.reducers.orders.verdicts import brief as as_brief
 from actors.sdlc import references

@@ -8,7 +8,7 @@ from hashlib import sha256
 import pytest
 
 import actors
-from actors.substrate.artifacts import PIECE_BYTES, FileArtifacts
+from actors.substrate.disk.artifacts import PIECE_BYTES, FileArtifacts
 from tests.support import ACTORS
 
 DATA = bytes(range(256)) * 9000

@@ -9,8 +9,8 @@ from prompt_toolkit.document import Document
 from actors.cli.shell.completion import Completions
 from actors.engine import open_engine
 from actors.operations.registry import perform
-from actors.reducers.orders.board import Row
-from actors.reducers.orders.causes import causes
+from actors.reducers.orders.backlog.causes import causes
+from actors.reducers.orders.scheduling.board import Row
 from actors.root import open_project
 from actors.runtime.supervisor import Family
 

@@ -8,7 +8,7 @@ import psutil
 from actors.reducers.config import EngineConfig
 from actors.reducers.graph.format import Shell, Step
 from actors.reducers.runs.job import Job
-from actors.substrate.presence import open_presence
+from actors.substrate.engines.presence import open_presence
 from actors.substrate.steps.executor import open_executor
 from actors.substrate.steps.outputs import FileOutputs
 

@@ -6,8 +6,8 @@ import pytest
 from actors.reducers.config import Config
 from actors.reducers.errors import InvalidError, UsageError
 from actors.reducers.surface.sources import MAX_BYTES
-from actors.substrate import definitions as module
-from actors.substrate.definitions import FileDefinitions
+from actors.substrate.authored import definitions as module
+from actors.substrate.authored.definitions import FileDefinitions
 
 
 @pytest.fixture

@@ -6,13 +6,13 @@ import time
 
 import pytest
 
-from actors.substrate.presence import live_engines, open_presence
+from actors.substrate.engines.presence import live_engines, open_presence
 from actors.substrate.system import RandomIds, SystemClock
 
 PRELUDE = """
     import asyncio, sys
     from pathlib import Path
-    from actors.substrate.presence import live_engines, open_presence
+    from actors.substrate.engines.presence import live_engines, open_presence
     store = Path(sys.argv[1])
 """
 IDLE = """

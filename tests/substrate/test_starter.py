@@ -7,9 +7,9 @@ import pytest
 from actors.reducers.config import OrdersConfig
 from actors.reducers.errors import InvalidError
 from actors.sdlc.recipes import RECIPES
-from actors.substrate.definitions import FileDefinitions
-from actors.substrate.starter import starter_config
-from actors.substrate.toolchain import Toolchain
+from actors.substrate.authored.definitions import FileDefinitions
+from actors.substrate.onboarding.starter import starter_config
+from actors.substrate.onboarding.toolchain import Toolchain
 
 
 def toolchain(project):

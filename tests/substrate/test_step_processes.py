@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from actors.reducers.runs.job import Finished, Stopped
-from actors.substrate.presence import live_engines, open_presence
+from actors.substrate.engines.presence import live_engines, open_presence
 from actors.substrate.steps import children, family
 from tests.substrate.steps import noted_pids, open_steps, running
 from tests.support import wait_for

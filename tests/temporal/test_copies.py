@@ -12,7 +12,7 @@ from actors.reducers.masking import Masks
 from actors.reducers.offers import Lodging
 from actors.reducers.runs.job import Job, Origin
 from actors.substrate.git.repository import discover
-from actors.substrate.git.worktree import Worktree
+from actors.substrate.git.workspaces.worktree import Worktree
 from actors.substrate.workers import packs
 from actors.substrate.workers.copies import Copies, Visit
 from actors.substrate.workers.originals import Original

@@ -3,10 +3,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from actors.reducers.errors import UsageError
-from actors.reducers.orders.board import Board
 from actors.reducers.orders.lease import Lease
 from actors.reducers.orders.order import Broken, Link, Order, Skipped
-from actors.reducers.orders.policy import Kind, Policy
+from actors.reducers.orders.scheduling.board import Board
+from actors.reducers.orders.scheduling.policy import Kind, Policy
 
 
 def order(id, *needs, standing="ready", parent=None, path=None, digest="d", **fields):

@@ -6,11 +6,11 @@ import sys
 import pytest
 
 from actors.reducers.errors import InvalidError
-from actors.reducers.orders import forecast
-from actors.reducers.orders.board import Board
 from actors.reducers.orders.lease import Change, Lease
 from actors.reducers.orders.order import Scope
-from actors.reducers.orders.policy import Controls, policy_of
+from actors.reducers.orders.scheduling import forecast
+from actors.reducers.orders.scheduling.board import Board
+from actors.reducers.orders.scheduling.policy import Controls, policy_of
 from actors.reducers.scopes.patterns import overlap
 from actors.reducers.surface.project import Layers, read_project
 from tests.unit.test_board import order, put, queue, refusals

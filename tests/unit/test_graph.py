@@ -9,12 +9,12 @@ import msgspec
 import pytest
 
 from actors.reducers.errors import InvalidError, UsageError
-from actors.reducers.graph import claims
+from actors.reducers.graph.checks import claims
+from actors.reducers.graph.checks.races import warnings
 from actors.reducers.graph.compiler import compile_document
 from actors.reducers.graph.format import Document, TriggerRule
-from actors.reducers.graph.interpreter import Halt, Interpreter, Outcome, RunError
-from actors.reducers.graph.races import warnings
 from actors.reducers.graph.rules import refusal
+from actors.reducers.graph.running.interpreter import Halt, Interpreter, Outcome, RunError
 from tests.support import shared
 
 STATE = {"x": {}, "n": {"reducer": "add"}, "log": {"reducer": "append"}}

@@ -4,10 +4,10 @@ from collections import Counter
 import pytest
 
 from actors.reducers.config import OrdersConfig
-from actors.reducers.orders.board import Board
 from actors.reducers.orders.order import NewOrder, Order
-from actors.substrate.git.branch import Branch
-from actors.substrate.git.orders import GitOrders
+from actors.reducers.orders.scheduling.board import Board
+from actors.substrate.git.corpus.branch import Branch
+from actors.substrate.git.corpus.orders import GitOrders
 from actors.substrate.git.repository import discover
 from actors.substrate.markdown.backlog_md import recognise
 from tests.support import shared

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 import pytest
 
 from actors.reducers.config import OrdersConfig
-from actors.reducers.orders.board import Board
 from actors.reducers.orders.order import Broken, Scope
+from actors.reducers.orders.scheduling.board import Board
 from actors.substrate.markdown.dialect import Dialect
 from actors.substrate.markdown.reading import read_entry
 from actors.substrate.markdown.writing import closed, promoted

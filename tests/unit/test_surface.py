@@ -10,11 +10,11 @@ import pytest
 
 from actors.reducers.errors import InvalidError
 from actors.reducers.graph.format import End, Retry, Shell
-from actors.reducers.surface.drafts import DOCUMENT_KEYS, GRAPH_KEYS, POLICY_KEYS
 from actors.reducers.surface.lines import keys_and_lines
+from actors.reducers.surface.processes.drafts import DOCUMENT_KEYS, GRAPH_KEYS, POLICY_KEYS
+from actors.reducers.surface.processes.steps import STEP_KEYS
 from actors.reducers.surface.project import Layers, read_project, warnings_of
-from actors.reducers.surface.settings import TABLES
-from actors.reducers.surface.steps import STEP_KEYS
+from actors.reducers.surface.tables.settings import TABLES
 from tests.support import shared
 
 MANUAL = (Path(__file__).parents[2] / "docs/configuration.md").read_text()

@@ -7,7 +7,7 @@ import pytest
 
 from actors.reducers.config import OrdersConfig
 from actors.reducers.errors import InvalidError
-from actors.reducers.orders.board import Board
+from actors.reducers.orders.scheduling.board import Board
 from actors.reducers.surface.project import Layers, read_project
 from actors.root import open_log
 from actors.sdlc.recipes import RECIPES, Aging

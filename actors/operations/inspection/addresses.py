@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from actors.operations.backlog import load
-from actors.operations.history import find_lease, find_run, runs
+from actors.operations.looking.backlog import load
+from actors.operations.looking.history import find_lease, find_run, runs
 from actors.project import Project
 from actors.reducers.errors import UsageError, suggestion
 from actors.reducers.orders.lease import HELD, IN_FLIGHT, Phase

@@ -5,12 +5,13 @@ from typing import Any
 from msgspec import Struct, json
 from msgspec.structs import asdict
 
-from actors.operations import replaying, scheduling
-from actors.operations.history import find_lease, run_row
+from actors.operations.acting import scheduling
+from actors.operations.acting.triggers import triggers
 from actors.operations.inspection.addresses import SYSTEM, Address, resolve
 from actors.operations.inspection.messages import stream_of
 from actors.operations.inspection.tree import actors
-from actors.operations.triggers import triggers
+from actors.operations.looking import replaying
+from actors.operations.looking.history import find_lease, run_row
 from actors.orders.controls import read_controls
 from actors.orders.leases import leases_of
 from actors.project import Project

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import anyio
 from msgspec import json
 
-from actors.operations.history import hosts
+from actors.operations.looking.history import hosts
 from actors.project import Project
 from actors.reducers.supervision import EngineTree
 

@@ -6,22 +6,22 @@ from contextlib import suppress
 
 from msgspec import Struct, field
 
-from actors.operations import triggers
-from actors.operations.backlog import load
-from actors.operations.history import find_lease, run_row, runs
+from actors.operations.acting import triggers
 from actors.operations.inspection.addresses import SYSTEM, Address, resolve
 from actors.operations.inspection.messages import stream_of
 from actors.operations.inspection.states import pool_use
 from actors.operations.inspection.tree import actors
-from actors.operations.news import explained, read_news, updated
+from actors.operations.looking.backlog import load
+from actors.operations.looking.history import find_lease, run_row, runs
+from actors.operations.looking.news import explained, read_news, updated
 from actors.orders.corpus import Corpus
 from actors.orders.leases import leases_of
 from actors.project import Project
 from actors.reducers.errors import ActorsError
-from actors.reducers.orders.board import Row
-from actors.reducers.orders.causes import causes
-from actors.reducers.orders.filters import listed
+from actors.reducers.orders.backlog.causes import causes
 from actors.reducers.orders.lease import HELD
+from actors.reducers.orders.scheduling.board import Row
+from actors.reducers.orders.scheduling.filters import listed
 from actors.reducers.runs import asking
 from actors.reducers.runs.events import WaitStarted, awaited
 from actors.reducers.runs.machine import RunMachine

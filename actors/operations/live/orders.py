@@ -8,18 +8,18 @@ from typing import Annotated
 
 from msgspec import Meta, Struct, structs
 
-from actors.operations.backlog import standing
 from actors.operations.live.pages import LIMIT, After, Limit, MissingError, Page, cursor, key_of
 from actors.operations.live.survey import Survey
-from actors.operations.news import explained
-from actors.operations.status import Status, status
+from actors.operations.looking.backlog import standing
+from actors.operations.looking.news import explained
+from actors.operations.looking.status import Status, status
 from actors.orders.corpus import Corpus
 from actors.project import Project
-from actors.reducers.orders import board as boards
-from actors.reducers.orders.board import Answer, Row
-from actors.reducers.orders.frontier import Place
 from actors.reducers.orders.lease import Lease
-from actors.reducers.orders.rank import natural
+from actors.reducers.orders.scheduling import board as boards
+from actors.reducers.orders.scheduling.board import Answer, Row
+from actors.reducers.orders.scheduling.frontier import Place
+from actors.reducers.orders.scheduling.rank import natural
 from actors.reducers.scopes.locking import holds_lock, holds_scope
 
 

@@ -2,9 +2,9 @@
 
 from msgspec import Struct, json
 
-from actors.operations.detail import RunDetail, show
-from actors.operations.history import as_they_stand
 from actors.operations.live.pages import LIMIT, After, Limit, MissingError, Page, cursor, key_of
+from actors.operations.looking.detail import RunDetail, show
+from actors.operations.looking.history import as_they_stand
 from actors.project import Project
 from actors.reducers.process import Process
 from actors.reducers.views import RUNS, RunRow, RunStatus

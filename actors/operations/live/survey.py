@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 import anyio
 
-from actors.operations.news import News, read_news, updated
+from actors.operations.looking.news import News, read_news, updated
 from actors.orders.corpus import Corpus
 from actors.project import Project
 from actors.reducers.errors import ActorsError, Problem
-from actors.reducers.orders.board import Row
 from actors.reducers.orders.order import Order, Skipped
-from actors.reducers.orders.policy import policy_of
-from actors.reducers.orders.rank import natural
+from actors.reducers.orders.scheduling.board import Row
+from actors.reducers.orders.scheduling.policy import policy_of
+from actors.reducers.orders.scheduling.rank import natural
 from actors.runtime.waking import Pulse
 
 _SLICE = 200  # rows between two turns of the event loop

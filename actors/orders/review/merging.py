@@ -9,7 +9,7 @@ from actors.orders.desk import Desk
 from actors.orders.messages import Nudge
 from actors.orders.review import errands, recall
 from actors.orders.review.queues import AWAITS_TURN
-from actors.orders.writer import Landed
+from actors.orders.system.writer import Landed
 from actors.ports.corpus import Deferred, Moved, Written
 from actors.ports.workspaces import Conflict
 from actors.reducers.errors import ActorsError, UnavailableError

@@ -9,8 +9,8 @@ import anyio
 from msgspec.structs import replace
 
 from actors.orders.corpus import Corpus
-from actors.orders.outages import record_outage
 from actors.orders.review.backoff import Backoff
+from actors.orders.system.outages import record_outage
 from actors.project import Project
 from actors.reducers.config import Config
 from actors.reducers.durations import millis

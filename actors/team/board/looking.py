@@ -9,14 +9,14 @@ from typing import Annotated
 import rfc8785
 from msgspec import Meta, Struct, to_builtins
 
-from actors.operations.backlog import glance, load
-from actors.operations.history import hosts
 from actors.operations.live.pages import LIMIT, After, Limit, cursor, key_of
-from actors.operations.needs import needs
+from actors.operations.looking.backlog import glance, load
+from actors.operations.looking.history import hosts
+from actors.operations.looking.needs import needs
 from actors.project import Project
 from actors.reducers.agents.budget import day_spent
 from actors.reducers.config import Config
-from actors.reducers.orders.rank import natural
+from actors.reducers.orders.scheduling.rank import natural
 from actors.reducers.team.board import brief as briefs
 from actors.reducers.team.board.history import HISTORY, History, Latency
 from actors.reducers.team.board.programme import Programme, members, programme

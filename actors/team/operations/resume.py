@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from actors.operations.history import dispatchers
+from actors.operations.looking.history import dispatchers
 from actors.project import Project
 from actors.reducers.errors import RefusedError, UsageError
 from actors.reducers.team.model import Name

@@ -4,10 +4,10 @@ from contextlib import aclosing, asynccontextmanager, closing
 from pathlib import Path
 
 from actors.reducers import config
-from actors.substrate.git.branch import Branch
+from actors.substrate.git.corpus.branch import Branch
 from actors.substrate.git.repository import discover
 from actors.substrate.git.reviews import LocalReviews
-from actors.substrate.git.worktrees import Worktrees
+from actors.substrate.git.workspaces.worktrees import Worktrees
 from actors.substrate.github.forge import Forge
 from actors.substrate.github.reviews import GitHubReviews
 from conformance.memory.workspaces import MemoryReviews, MemoryWorkspaces

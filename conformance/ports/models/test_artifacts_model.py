@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import precondition, rule
 
 from actors.reducers.errors import ActorsError
-from actors.substrate.artifacts import PIECE_BYTES, FileArtifacts
-from actors.substrate.storage import DiskStorage
+from actors.substrate.disk.artifacts import PIECE_BYTES, FileArtifacts
+from actors.substrate.disk.storage import DiskStorage
 from conformance.ports.models.machine import (
     PICKS,
     SIDES,

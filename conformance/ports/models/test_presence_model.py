@@ -11,7 +11,7 @@ import pytest
 from hypothesis import strategies as st
 from hypothesis.stateful import invariant, rule
 
-from actors.substrate.presence import ask_engine, live_engines, open_presence
+from actors.substrate.engines.presence import ask_engine, live_engines, open_presence
 from conformance.memory import presence as memory
 from conformance.ports.models.machine import (
     PICKS,

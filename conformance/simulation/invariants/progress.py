@@ -3,8 +3,8 @@
 import math
 from typing import TYPE_CHECKING
 
-from actors.operations.backlog import ls
-from actors.operations.status import status
+from actors.operations.looking.backlog import ls
+from actors.operations.looking.status import status
 from actors.reducers.orders.custody import OrderParked
 from actors.reducers.orders.lease import IN_FLIGHT, Lease
 from actors.reducers.runs.asking import ANSWERS

@@ -10,10 +10,10 @@ from actors.reducers.masking import Masks
 from actors.reducers.orders import verdicts
 from actors.reducers.orders.custody import OrderDeferred, OrderParked, OrderRemarked
 from actors.reducers.orders.feedback import Remark, Standing
-from actors.reducers.orders.filters import as_argument
 from actors.reducers.orders.lease import Change, Lease
 from actors.reducers.orders.order import Order
 from actors.reducers.orders.review.remarks import LONGEST_REMARK, batch, cleaned, one_line, summary
+from actors.reducers.orders.scheduling.filters import as_argument
 from actors.reducers.process import Process
 
 AWAITS_CHECKS = "it waits for the checks of its pull request"

@@ -13,7 +13,7 @@ from msgspec import structs
 from msgspec.structs import replace
 
 from actors.reducers.agents.prompt import filled
-from actors.reducers.evidence.terms import target_of
+from actors.reducers.evidence.contracts.terms import target_of
 from actors.reducers.graph.format import Approval, Retry, Shell, Step
 from actors.reducers.runs import attempt as attempts
 from actors.reducers.runs.attempt import Admit, Attempt, Cause, Drop

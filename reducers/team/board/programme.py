@@ -4,9 +4,9 @@ from collections import deque
 
 from msgspec import Struct
 
-from actors.reducers.orders.board import Board
 from actors.reducers.orders.order import Order
-from actors.reducers.orders.rank import natural
+from actors.reducers.orders.scheduling.board import Board
+from actors.reducers.orders.scheduling.rank import natural
 from actors.reducers.team.admission import admission_of
 
 _CLOSED = ("done", "cancelled")

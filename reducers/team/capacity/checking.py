@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from actors.reducers.errors import suggestion
-from actors.reducers.surface.settings import check_duration
 from actors.reducers.surface.sources import Spot, Table
+from actors.reducers.surface.tables.settings import check_duration
 from actors.reducers.team.profile import Role
 
 # The marks of a role that can't be delegated.

@@ -3,9 +3,9 @@
 import re
 from urllib.parse import urlsplit
 
-from actors.reducers.surface.forge import is_loopback
-from actors.reducers.surface.settings import check_duration
 from actors.reducers.surface.sources import Spot, Table
+from actors.reducers.surface.tables.forge import is_loopback
+from actors.reducers.surface.tables.settings import check_duration
 
 _LEAST_POLL_MS = 1000
 

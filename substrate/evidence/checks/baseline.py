@@ -14,12 +14,12 @@ from msgspec.structs import replace
 from actors.reducers.evidence.tests import Case, Comparison, compare
 from actors.reducers.graph.format import Shell, Step
 from actors.reducers.runs.job import Failed, Finished, Job, Origin
-from actors.substrate.durable import write_durably
+from actors.substrate.disk.durable import write_durably
+from actors.substrate.disk.folders import remove_tree
 from actors.substrate.evidence.checks.running import note, run_tests
 from actors.substrate.evidence.checks.subject import opened
 from actors.substrate.evidence.wrapping import Attempt
-from actors.substrate.folders import remove_tree
-from actors.substrate.git import copies
+from actors.substrate.git.workspaces import copies
 
 _MOST_REMEMBERED = 32
 _PREFIX = ".base-"

@@ -17,10 +17,10 @@ from actors.reducers.errors import ActorsError
 from actors.reducers.graph.format import Rpc, Shell, Step
 from actors.reducers.runs.job import Job
 from actors.substrate.evidence.checks import junit
-from actors.substrate.git.history import head_of
 from actors.substrate.git.repository import Repository, discover, join_paths
 from actors.substrate.git.trees import commit_at, differences
-from actors.substrate.git.worktree import Worktree
+from actors.substrate.git.workspaces.history import head_of
+from actors.substrate.git.workspaces.worktree import Worktree
 from actors.substrate.steps.environment import Environments
 
 

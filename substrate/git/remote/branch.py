@@ -9,7 +9,7 @@ import pygit2
 from actors.ports.corpus import Deferred, Moved, Written
 from actors.reducers.errors import ActorsError, UsageError
 from actors.reducers.names import safe_name
-from actors.substrate.git.branch import Branch
+from actors.substrate.git.corpus.branch import Branch
 from actors.substrate.git.refs import NAMESPACE, read_ref, swap_ref
 from actors.substrate.git.remote.pushes import BRANCHES, Outcome, Pushed, Update
 from actors.substrate.git.remote.transport import Remote

@@ -18,13 +18,13 @@ from pygit2.enums import FileMode
 
 from actors.ports.coordination import Cargo
 from actors.reducers.errors import ActorsError, UnavailableError, UndeliverableError
+from actors.substrate.disk.locks import BusyError
 from actors.substrate.git.refs import NAMESPACE, refs_under
 from actors.substrate.git.remote.branch import FetchedBranch
 from actors.substrate.git.remote.machine import all_names, machine_name
 from actors.substrate.git.remote.mirror import Held, Mirror
 from actors.substrate.git.remote.pushes import Pushed, Refused, Update
 from actors.substrate.git.trees import Item, commit_at, edited, new_commit, writing
-from actors.substrate.locks import BusyError
 
 LEASES = f"{NAMESPACE}leases/"
 _READABLE = " " + punctuation.replace("%", "")

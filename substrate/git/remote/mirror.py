@@ -14,7 +14,7 @@ import pygit2
 from msgspec import msgpack
 
 from actors.reducers.names import safe_name
-from actors.substrate.durable import write_durably
+from actors.substrate.disk.durable import write_durably
 from actors.substrate.git.locks import stamp
 from actors.substrate.git.refs import NAMESPACE, refs_under
 from actors.substrate.git.repository import Repository

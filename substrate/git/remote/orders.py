@@ -11,9 +11,9 @@ from actors.ports.corpus import Changes, Deferred, Moved, Written
 from actors.reducers.config import OrdersConfig
 from actors.reducers.errors import ActorsError, UnavailableError
 from actors.reducers.orders.order import Entry, NewOrder, Order
-from actors.substrate.git.branch import Branch
-from actors.substrate.git.listings import raw_path
-from actors.substrate.git.orders import GitOrders
+from actors.substrate.git.corpus.branch import Branch
+from actors.substrate.git.corpus.listings import raw_path
+from actors.substrate.git.corpus.orders import GitOrders
 from actors.substrate.git.remote.branch import FetchedBranch
 from actors.substrate.git.remote.pushes import Pushed, Refused
 from actors.substrate.git.trees import commit_at, item_at

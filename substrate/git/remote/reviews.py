@@ -7,12 +7,12 @@ from actors.ports.workspaces import Conflict
 from actors.reducers.errors import UnavailableError, UndeliverableError
 from actors.reducers.orders.feedback import Standing
 from actors.reducers.orders.lease import Change, Tips
-from actors.substrate.git.history import SAVED, WORK
 from actors.substrate.git.refs import delete_refs, keep, refs_under
 from actors.substrate.git.remote.branch import FetchedBranch
 from actors.substrate.git.remote.pushes import Pushed, Refused, Update
 from actors.substrate.git.reviews import LocalReviews
 from actors.substrate.git.trees import descends
+from actors.substrate.git.workspaces.history import SAVED, WORK
 
 _TRIES = 5
 

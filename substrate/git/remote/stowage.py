@@ -14,7 +14,7 @@ from pygit2.enums import FileMode
 
 from actors.reducers.errors import ActorsError
 from actors.reducers.masking import Masks
-from actors.substrate.artifacts import FileArtifacts
+from actors.substrate.disk.artifacts import FileArtifacts
 from actors.substrate.git.repository import NOBODY, Repository
 from actors.substrate.git.trees import Item, edited, item_at, new_commit, writing
 

@@ -18,7 +18,7 @@ import pygit2
 from actors.ports.corpus import Moved
 from actors.reducers.errors import ActorsError, UnavailableError, UsageError
 from actors.reducers.names import safe_name
-from actors.substrate.git.history import FETCHED
+from actors.substrate.disk.locks import BusyError, exclusive
 from actors.substrate.git.refs import clear_if_dead, delete_refs, read_ref, swap_ref
 from actors.substrate.git.remote.pushes import (
     BRANCHES,
@@ -30,7 +30,7 @@ from actors.substrate.git.remote.pushes import (
     Update,
 )
 from actors.substrate.git.repository import Repository, git_command, git_environment
-from actors.substrate.locks import BusyError, exclusive
+from actors.substrate.git.workspaces.history import FETCHED
 
 TIMEOUT_S = 120.0
 _PUSHES_PER_WINDOW = 6  # GitHub's advice, for a window of a minute

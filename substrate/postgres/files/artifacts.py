@@ -10,7 +10,7 @@ from anyio import to_thread
 from actors.ports.executor import Executor, Stop
 from actors.reducers.errors import ActorsError
 from actors.reducers.runs.job import Failed, Finished, Job, Result, Stopped
-from actors.substrate.artifacts import DIGEST, FileArtifacts, digests_in
+from actors.substrate.disk.artifacts import DIGEST, FileArtifacts, digests_in
 from actors.substrate.postgres.database import Database
 from actors.substrate.postgres.files import MOST_BYTES
 

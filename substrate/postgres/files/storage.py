@@ -4,9 +4,9 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from actors.ports.storage import KeptRef, Stored
+from actors.substrate.disk.storage import DiskStorage
 from actors.substrate.git.repository import Repository
 from actors.substrate.postgres.database import Database
-from actors.substrate.storage import DiskStorage
 
 _NS = "(extract(epoch FROM stored) * 1e6)::bigint * 1000"
 _PACKS = "packs of "  # no ref has a space in its name

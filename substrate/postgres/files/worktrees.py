@@ -12,9 +12,9 @@ from actors.reducers.errors import ActorsError, UnavailableError
 from actors.reducers.masking import Masks
 from actors.reducers.orders.feedback import Standing
 from actors.reducers.orders.lease import Change, Tips
-from actors.substrate.git.kept import owner_of
-from actors.substrate.git.leaks import ScreenedWorktrees
 from actors.substrate.git.repository import Repository
+from actors.substrate.git.workspaces.kept import owner_of
+from actors.substrate.git.workspaces.leaks import ScreenedWorktrees
 from actors.substrate.postgres.database import Database
 from actors.substrate.postgres.files import MOST_BYTES
 

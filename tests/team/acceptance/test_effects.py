@@ -2,7 +2,7 @@
 
 import pytest
 
-from actors.operations import answering, steering
+from actors.operations.acting import answering, steering
 from actors.reducers.errors import RefusedError
 from actors.reducers.team import moves
 from tests.team.acceptance.delivering import DEPLOY, question, receipts, shown, varied

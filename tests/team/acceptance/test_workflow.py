@@ -18,7 +18,7 @@ from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
 
 import actors
 from actors.engine import open_engine
-from actors.operations import steering
+from actors.operations.acting import steering
 from actors.reducers import offers
 from actors.reducers.errors import ActorsError, RefusedError
 from actors.reducers.team import moves

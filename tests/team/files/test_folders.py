@@ -12,7 +12,7 @@ from actors.reducers.team.files.carried import (
     Work,
     digest_of,
 )
-from actors.substrate.artifacts import FileArtifacts
+from actors.substrate.disk.artifacts import FileArtifacts
 from actors.substrate.git.repository import discover
 from actors.substrate.seats import capturing
 from actors.substrate.seats.folder import GitSeatFolder

@@ -7,7 +7,7 @@ by a restart.
 from contextlib import asynccontextmanager
 
 from actors.engine import open_engine
-from actors.operations import answering
+from actors.operations.acting import answering
 from actors.orders.leases import leases_of
 from actors.reducers.runs.replay import rebuild
 from actors.reducers.team import moves

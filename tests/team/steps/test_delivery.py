@@ -2,7 +2,7 @@
 
 import pytest
 
-from actors.operations import steering
+from actors.operations.acting import steering
 from actors.reducers.evidence.findings import Finding
 from actors.reducers.team.rules.joins import reached
 from actors.root import open_project

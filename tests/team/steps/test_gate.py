@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from actors.engine import open_engine
-from actors.operations import answering, steering
+from actors.operations.acting import answering, steering
 from actors.reducers.errors import ActorsError
 from actors.reducers.evidence.findings import Finding
 from actors.reducers.team import moves

@@ -6,7 +6,7 @@ import anyio
 import pytest
 
 from actors.engine import open_engine
-from actors.operations import answering, steering
+from actors.operations.acting import answering, steering
 from actors.reducers.errors import ActorsError, InvalidError
 from actors.reducers.runs.events import (
     AttemptEnded,

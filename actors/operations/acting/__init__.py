@@ -1,0 +1,1 @@
+"""The operations that add work, or move it on."""

@@ -1,0 +1,1 @@
+"""The system actors that keep orders moving, and what they follow."""

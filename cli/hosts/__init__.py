@@ -1,0 +1,1 @@
+"""The commands that stay running, and how they stop."""

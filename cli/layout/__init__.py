@@ -1,0 +1,1 @@
+"""What the commands report, laid out for people."""

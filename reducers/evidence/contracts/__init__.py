@@ -1,0 +1,1 @@
+"""What a step's contract asks, and whether it was met."""

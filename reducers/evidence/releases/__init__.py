@@ -1,0 +1,1 @@
+"""Manifests: making, consuming and checking one."""

@@ -1,0 +1,1 @@
+"""What is known of the orders, and of the links between them."""

@@ -1,0 +1,1 @@
+"""Which orders may run, and which goes first."""

@@ -1,0 +1,1 @@
+"""From a process as it was written to one that is pinned."""

@@ -1,0 +1,1 @@
+"""The checks of each table of settings in actors.toml."""

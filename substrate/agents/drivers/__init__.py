@@ -1,0 +1,1 @@
+"""A driver for each way that an agent program speaks."""

@@ -1,0 +1,1 @@
+"""Reading the configuration and the Python that a user wrote."""

@@ -1,0 +1,1 @@
+"""How the processes of one store find and reach each other."""

@@ -1,0 +1,1 @@
+"""The orders on a branch, and writing to a branch that a person uses."""

@@ -1,0 +1,1 @@
+"""Runs' worktrees, and the commits that keep their work."""

@@ -1,0 +1,1 @@
+"""What `init`, `demo` and `doctor` make and look for."""
