@@ -14,7 +14,7 @@ from actors.reducers.orders.lease import HELD, IN_FLIGHT, Lease
 from actors.runtime.cursor import Cursor
 from actors.runtime.waking import Pulse, patiently, wait_at_most
 
-_TICK_S = 0.3
+_TICK_S = 0.35
 _TICKS_PER_LOOK = 4  # while nothing changes
 _TICKS_PER_IDLE_LOOK = 8  # and nothing is under way either
 _TICKS_PER_SWEEP = 16
