@@ -146,5 +146,8 @@ class Reviews(Protocol):
         Moved, with nothing done, if `at` is given and either branch is somewhere else.
         """
 
+    async def recall(self, change: Change) -> None:
+        """Take it out of the forge's merge queue. Then `merged` says whether that came too late."""
+
     async def retire(self, change: Change) -> None:
         """Delete the branch of a merged change, unless it holds more or is checked out."""

@@ -152,6 +152,9 @@ class NoReviews:
     async def merge(self, change: Change, message: str, at: Tips | None = None) -> NoReturn:
         _refuse(change)
 
+    async def recall(self, change: Change) -> NoReturn:
+        _refuse(change)
+
     async def retire(self, change: Change) -> NoReturn:
         _refuse(change)
 

@@ -202,6 +202,9 @@ class MemoryReviews:
         self._merged.add(change)
         return Written(workspaces.land(_without(new, now, paths)))
 
+    async def recall(self, change: Change) -> None:
+        """There is no queue: a merge is over when `merge` returns."""
+
     async def retire(self, change: Change) -> None:
         if await self.merged(change) and self.branches.get(change.branch) == change.head:
             del self.branches[change.branch]

@@ -57,6 +57,9 @@ class LocalReviews:
                 return result
         return Deferred(f"{self._target.name} keeps moving. Try again shortly.", brief=True)
 
+    async def recall(self, change: Change) -> None:
+        """There is no queue: a merge is over when `merge` returns."""
+
     async def retire(self, change: Change) -> None:
         await self._repository.call(self._retire, change)
 

@@ -25,6 +25,8 @@ _TITLE_CHARACTERS = 256
 _BODY_CHARACTERS = 60_000
 _CHECKS_START_MS = 60_000
 _MERGE_POLLS = 3
+_IS_QUEUED = "query($id: ID!) { node(id: $id) { ... on PullRequest { isInMergeQueue } } }"
+_DEQUEUE = "mutation($id: ID!) { dequeuePullRequest(input: {id: $id}) { clientMutationId } }"
 
 
 class Pull(Struct, frozen=True):
@@ -147,6 +149,19 @@ class GitHub:
             return _outcome(await self._read(number), head) or result
         return result
 
+    async def dequeue(self, branch: str) -> Pull | None:
+        """Take the branch's pull request out of the merge queue, and give it as it is then."""
+        found = await self._find(branch)
+        if not (found and found.state == "open"):
+            return _pull(found) if found else None
+        if await self._is_queued(found):
+            try:
+                await self._transport.graphql(_DEQUEUE, {"id": found.node_id}, object)
+            except ActorsError:
+                if await self._is_queued(found):  # or it has left just now, by either way
+                    raise
+        return _pull(await self._read(found.number))
+
     async def close(self) -> None:
         await self._transport.close()
 
@@ -224,6 +239,10 @@ class GitHub:
         except RejectedError:  # this plan or server has no rulesets
             return False
         return any(rule.type == "merge_queue" for page in pages for rule in page)
+
+    async def _is_queued(self, pull: replies.PullRequest) -> bool:
+        found = await self._transport.graphql(_IS_QUEUED, {"id": pull.node_id}, replies.QueuedNode)
+        return found.node.is_in_merge_queue
 
     async def _enqueue(self, pull: replies.PullRequest, head: str) -> Unmerged:
         path, shape = f"/pulls/{pull.number}/merge-async", replies.MergeRequest

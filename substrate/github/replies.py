@@ -41,6 +41,7 @@ class PullRequest(Struct, frozen=True):
     """A listing leaves out the fields from `mergeable` on."""
 
     number: int
+    node_id: str
     html_url: str
     state: str
     title: str
@@ -128,3 +129,11 @@ class MergeDetails(Struct, frozen=True):
 class MergeRequest(Struct, frozen=True):
     status: str
     details: MergeDetails
+
+
+class Queued(Struct, frozen=True, rename="camel"):
+    is_in_merge_queue: bool
+
+
+class QueuedNode(Struct, frozen=True):
+    node: Queued

@@ -66,6 +66,12 @@ class GitHubReviews(PushedBranches):
             self._waiting[change] = time.monotonic() + self._remote.pause_s, result
         return result
 
+    async def recall(self, change: Change) -> None:
+        self._waiting.pop(change, None)
+        pull = await (await self._forge.client()).dequeue(change.branch)
+        if pull and _is_about(pull, change):
+            await self._has_landed(change, pull)
+
     async def retire(self, change: Change) -> None:
         await super().retire(change)
         self._waiting.pop(change, None)

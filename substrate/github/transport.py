@@ -116,6 +116,18 @@ class Transport:
             raise self._failure(reply)
         return self._decode(reply, shape)
 
+    async def graphql(self, query: str, variables: Mapping[str, str], shape: type[T]) -> T:
+        """For what the REST API can't do."""
+        url = httpx.URL(f"{self._address.api.removesuffix('/v3')}/graphql")
+        reply = await self._request("POST", url, body={"query": query, "variables": variables})
+        if not reply.is_success:
+            raise self._failure(reply)
+        answer = self._decode(reply, _Answer)
+        if answer.errors:
+            said = self._plain(answer.errors[0].message)
+            raise RejectedError(f"{self._address.host} answered: {said}", reply.status_code, said)
+        return self._decode(reply, _Data[shape]).data  # type: ignore[valid-type]
+
     async def tail(self, path: str, size: int) -> bytes:
         """The end of a download that GitHub redirects to, fetched without the token."""
         reply = await self._request("GET", httpx.URL(f"{self._root}{path}"), follow=False)
@@ -301,6 +313,14 @@ class _Detail(Struct):
 class _Complaint(Struct):
     message: str
     errors: list[_Detail | str] = []
+
+
+class _Answer(Struct):
+    errors: list[_Detail] = []
+
+
+class _Data(Struct, Generic[T]):
+    data: T
 
 
 def _explanation(reply: httpx.Response) -> str:

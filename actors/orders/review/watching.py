@@ -3,6 +3,7 @@
 from actors.orders.desk import Desk
 from actors.orders.landing import release_if_gone
 from actors.orders.review.merging import merge_itself
+from actors.orders.review.recall import leave_queue
 from actors.ports.corpus import Deferred
 from actors.reducers.orders import verdicts
 from actors.reducers.orders.custody import OrderDeferred, OrderRemarked
@@ -17,6 +18,8 @@ async def attend(desk: Desk, lease: Lease) -> None:
         return
     process, sight = desk.process, desk.services.shepherd.sight(lease)
     if lease.phase != "review" or desk.why_gone:
+        if desk.why_gone and lease.auto_merge:
+            await leave_queue(desk, lease)
         await release_if_gone(desk, lease)
     elif not (process and verdicts.still_wanted(desk.order, lease)):
         await _stand_down(desk, lease)

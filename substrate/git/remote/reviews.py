@@ -141,6 +141,9 @@ class RemoteReviews(PushedBranches):
                 return Deferred(f"{self._target.label} refused the merge: {outcome.reason}")
         return Deferred(f"{self._target.label} keeps moving. Try again shortly.", brief=True)
 
+    async def recall(self, change: Change) -> None:
+        """There is no queue: a merge is over when `merge` returns."""
+
     async def _held(self, branch: str, likely: Container[str | None]) -> str | None:
         """Each refresh has fetched it, and a push fails if it has moved since."""
         known = await self._call(self._remote.known, branch)

@@ -145,6 +145,9 @@ class SharedReviews:
     ) -> Written | Conflict | Deferred | Moved:
         return await self._inner.merge(await self._here(change), message, at)
 
+    async def recall(self, change: Change) -> None:
+        await self._inner.recall(await self._here(change))
+
     async def retire(self, change: Change) -> None:
         await self._inner.retire(await self._here(change))
 

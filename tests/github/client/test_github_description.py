@@ -1,5 +1,7 @@
 """The validation that the fake applies to every exchange can fail."""
 
+import subprocess
+
 import httpx
 import pytest
 
@@ -47,3 +49,16 @@ def test_wrong_replies_are_caught(github, violations):
     assert "'mergable' was unexpected" in answer(lambda pull: pull | {"mergable": True})
     assert "'sha' is a required" in answer(lambda pull: pull | {"head": {}})
     assert "never answers 201" in answer(lambda pull: pull, 201)
+
+
+async def test_the_graphql_that_is_sent_fits_the_published_schema(github, client, pull):
+    script = """
+        const {validate} = await import(process.argv[1]);
+        for (const query of process.argv.slice(2)) console.log(validate(query).length);"""
+    github.queue = [1]
+    await client.dequeue(pull.branch)
+    sent = [it.json["query"] for it in github.requests if it.path == "/api/graphql"]
+    wrong = sent[1].replace("{id:", "{pullRequestId:")
+    schema = tool("@octokit/graphql-schema/index.js")
+    node = ["node", "--input-type=module", "-e", script, schema, *sent, wrong]
+    assert subprocess.check_output(node, text=True).split() == ["0", "0", "2"]

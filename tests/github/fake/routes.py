@@ -98,6 +98,19 @@ def merge_result(site, request, number, uuid):
     return Reply(200, {"status": "enqueued", "details": {"message": "In the queue."}})
 
 
+def graphql(site, request):
+    """Only the two operations on a merge queue. `test_github_description.py` checks their text."""
+    number = int(request.json["variables"]["id"].removeprefix("N"))
+    queued = number in (site.queue or []) and site.pull(number).state == "open"
+    if "dequeuePullRequest" not in request.json["query"]:
+        return Reply(200, {"data": {"node": {"isInMergeQueue": queued}}})
+    if not queued:
+        errors = [{"type": "UNPROCESSABLE", "message": "It is not in the queue."}]
+        return Reply(200, {"data": {"dequeuePullRequest": None}, "errors": errors})
+    site.queue.remove(number)
+    return Reply(200, {"data": {"dequeuePullRequest": {"clientMutationId": None}}})
+
+
 @route("GET", "/rules/branches/{branch}")
 def rules(site, request, branch):
     return Reply(200, [] if site.queue is None else [{"type": "merge_queue"}])

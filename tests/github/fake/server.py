@@ -92,9 +92,10 @@ class Listener:
 class Server(Listener):
     """`routes` maps a method and the description's path to `handler(site, request, *parts)`."""
 
-    def __init__(self, site, routes):
+    def __init__(self, site, routes, graphql):
         self.site = site
         self.routes = routes
+        self.graphql = graphql
         self.faults = []
         self.violations = []
         self.page_size = 100
@@ -102,10 +103,20 @@ class Server(Listener):
 
     def _answer(self, request):
         try:
-            return self._checked(request)
+            return (self._queried if request.path == "/api/graphql" else self._checked)(request)
         except Exception:
             self.violations.append(traceback.format_exc())
             return None
+
+    def _queried(self, request):
+        def handle():
+            assert request.headers.get("authorization") == f"Bearer {self.site.token}"
+            with self.site.lock:
+                return self.graphql(self.site, request)
+
+        fault = self._fault_for(request)
+        reply = fault.act(request, handle) if fault else handle()
+        return reply and (reply.status, reply.headers, json.dumps(reply.value).encode())
 
     def _checked(self, request):
         method = request.method

@@ -7,7 +7,7 @@ from functools import cache, wraps
 
 from tests.github.fake import shapes
 from tests.github.fake.bare import Bare
-from tests.github.fake.routes import ROUTES
+from tests.github.fake.routes import ROUTES, graphql
 from tests.github.fake.server import Fault, Listener, Reply, Server
 
 
@@ -57,7 +57,7 @@ class FakeGitHub:
         self.may_push, self.archived, self.linear_history = True, False, False
         self.queue = None  # a list of numbers, if there is a merge queue
         self.pulls, self.check_runs, self.statuses, self.logs = [], {}, {}, {}
-        self.server = Server(self, ROUTES)
+        self.server = Server(self, ROUTES, graphql)
         self.storage = Listener(lambda request: (200, {}, self.logs[request.path].encode()))
         self.api = f"{self.server.url}/api/v3"
         self.requests = self.server.requests
