@@ -132,7 +132,7 @@ async def _begin(desk: Desk, lease: Lease) -> None:
     if lease.resume and desk.services.lookout:
         from actors.orders.peers.duties import drop_stale_workspace
 
-        await drop_stale_workspace(desk, lease)
+        await drop_stale_workspace(desk, lease, facts["kept"])
     facts |= {"order": verdicts.brief(order)}
     facts |= {"input": lease.firing.input} if lease.firing else {}
     await _start(desk, lease, pinned, pinned.process.workspace or "worktree", facts)

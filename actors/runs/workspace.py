@@ -74,6 +74,6 @@ async def _restore(project: Project, place: Place, machine: RunMachine) -> None:
             why = f"their copy can't be used. {error}"
     raise ActorsError(
         "The files that its earlier steps left in its scratch folder are not on this host: "
-        f"{why} Run it from the start: "
+        f"{why} Retry it with --from where they are, or run it from the start: "
         f"`actors retry {started.order.id if started.order else started.run}`."
     )

@@ -115,6 +115,16 @@ def test_s13_a_folder_that_must_stay_parks_its_run_at_a_peer(server, command, ou
     assert why in why_parked(b)
 
 
+def test_a_run_that_a_peer_parked_is_retried_where_its_files_are(server):
+    a, b = waiting_after(server, "touch it", outputs=False)
+    go_on(b)
+    assert "--from where they are" in why_parked(b)
+    a.actors("retry", "A", "--from", "wait")
+    a.actors(*UP, "--until-idle")
+    go_on(a)
+    assert a.statuses() == {"A": "done"} and a.lines("ran") == ["files: it"]
+
+
 def test_a_run_goes_on_where_its_unpublished_files_are(server):
     a, _ = waiting_after(server, "touch .where", outputs=False)
     go_on(a)

@@ -13,6 +13,7 @@ from actors.reducers.orders.custody import StaleError
 from actors.reducers.orders.lease import HELD, Lease
 from actors.reducers.peers.journals import last_owner
 from actors.reducers.peers.manifest import Manifest
+from actors.reducers.runs.events import Kept
 from actors.runtime.diagnostics import warn
 
 
@@ -32,12 +33,14 @@ async def stand_back(desk: Desk, lease: Lease) -> None:
         await shared(desk.corpus.leases).report_spending(desk.id)
 
 
-async def drop_stale_workspace(desk: Desk, lease: Lease) -> None:
+async def drop_stale_workspace(desk: Desk, lease: Lease, kept: Kept) -> None:
     """`retry --from` keeps its workspace, but one that is here is older than a peer's run."""
-    project = desk.services.project
-    records = await project.log.read(f"run/{lease.resume.run}") if lease.resume else []
+    project, place = desk.services.project, Place(desk.id, lease.workspace)
+    if kept.scratch and kept.scratch == await project.workspaces.scratch_mark(place):
+        return  # the peer never had these files, and they may be the only copy
+    records = await project.log.read(f"run/{kept.run}")
     if records and project.elsewhere(last_owner(records).owner):
-        await project.workspaces.discard(Place(desk.id, lease.workspace))
+        await project.workspaces.discard(place)
 
 
 async def deliver_letters(desk: Desk, lease: Lease) -> None:
