@@ -16,7 +16,7 @@ def tell_move(move: moves.AnyMove) -> str:
         case moves.OrderClaimed():
             return f"claimed for run {move.run}"
         case moves.OrderTakenOver():
-            cause = "its engine had stopped" if move.cause == "dead" else "its lease had expired"
+            cause = "its engine had stopped" if move.cause == "dead" else "its lease was over"
             return f"resumed: {cause}"
         case moves.OrderCancelling():
             return "being stopped: it is merged" if move.merged else f"being cancelled by {move.by}"

@@ -81,10 +81,7 @@ class Walk:
             if expected and _encode(expected[0]) == record.data:  # sooner told than by decoding
                 expected.popleft()
                 continue
-            try:
-                event = decode(record.data)
-            except (ValueError, RecursionError) as error:
-                raise _unreadable(record, error) from None
+            event = read(record)
             if expected:
                 if not _same(event, decided := expected.popleft()):
                     raise _diverged(record, "is not what the run decides", decided)
@@ -101,6 +98,13 @@ class Walk:
             decided = to_builtins(self._expected[0])
             fault = Fault("missing", last.version + 1, "is missing", decided=decided)
             raise DivergenceError(last.stream, fault)
+
+
+def read(record: Record) -> RunEvent:
+    try:
+        return decode(record.data)
+    except (ValueError, RecursionError) as error:
+        raise _unreadable(record, error) from None
 
 
 def opening(first: Record) -> tuple[RunStarted, Pinned]:
@@ -122,8 +126,8 @@ def opening(first: Record) -> tuple[RunStarted, Pinned]:
 
 
 def _unreadable(record: Record, error: Exception) -> DivergenceError:
-    fault = Fault("unreadable", record.version, f"can't be read: {error}")
-    return DivergenceError(record.stream, fault)
+    what = f"can't be read: {error}. If a newer actors wrote it, upgrade"
+    return DivergenceError(record.stream, Fault("unreadable", record.version, what))
 
 
 def _diverged(record: Record, what: str, decided: Decision | None = None) -> DivergenceError:

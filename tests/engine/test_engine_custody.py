@@ -220,6 +220,14 @@ def test_s11_a_run_of_a_newer_release_is_not_resumed(project):
     assert project.lines("ran") == ["a", "b"]
 
 
+def test_an_event_of_a_newer_release_is_named_without_a_traceback(project):
+    host, run = interrupted_run(project)
+    kill(host)
+    rewrite_start(project, run, type="RunDreamed")
+    said = project.actors("show", run, code=1).stderr
+    assert "'RunDreamed'" in said and "If a newer actors wrote it, upgrade." in said
+
+
 def test_s11_a_lease_of_a_newer_release_is_not_taken_over(project):
     configure(project, chain(a=f"{note('$ACTORS_ORDER')}; {gate()}"), orders="AB", jobs=1)
     engine = project.start("up")

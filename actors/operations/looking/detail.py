@@ -27,7 +27,7 @@ from actors.reducers.runs.effects.requests import Request, requests
 from actors.reducers.runs.events import RunEnded, RunStarted, awaited
 from actors.reducers.runs.job import Failed, Finished
 from actors.reducers.runs.machine import History, RunMachine
-from actors.reducers.runs.replay import decode, rebuild
+from actors.reducers.runs.replay import decode, read, rebuild
 from actors.reducers.runs.timeline import StepSummary, command_of, summarise
 from actors.reducers.views import RunStatus
 from actors.runs.effects import effects_of
@@ -187,6 +187,8 @@ def _machine(run: str, records: Sequence[Record], history: History) -> RunMachin
                 f"The log of {run} is damaged: {fault} `actors replay {run}` retells what is "
                 "left, and `actors doctor` says how to recover."
             ) from None
+        for record in records:
+            read(record)
         return None
 
 
