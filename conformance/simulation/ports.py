@@ -25,7 +25,7 @@ WRITES = {
     "tables": set(),
     "coordination": {"swap", "publish", "delete"},
     "source": {"create", "promote", "close"},
-    "reviews": {"offer", "propose", "merge", "retire"},
+    "reviews": {"offer", "propose", "merge", "recall", "retire"},
     "workspaces": {"scratch", "worktree", "snapshot", "commit", "combine", "discard"},
 }
 PASSING = "A passing fault"  # begins the message of each
