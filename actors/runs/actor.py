@@ -147,7 +147,6 @@ class RunActor:
         self._counted_s = 0.0  # the loop time up to which TimeSpent has been sent
         self._stops: dict[str, Stop] = {}
         self._abandoned = False
-        self._can_move = bool(ticket.publisher or self._project.parcels)  # to another host
         self._unrecorded: list[Spent] = []
         self._gated: Gated | None = None
         if self._project.gate:
@@ -253,9 +252,10 @@ class RunActor:
     async def _receive(self) -> None:
         messages = self._mailbox.take()
         snapshot = scratch = None
-        if self._machine.started.workspace == "worktree" and any(map(_has_result, messages)):
+        workspace = self._machine.started.workspace
+        if workspace == "worktree" and any(map(_has_result, messages)):
             snapshot = await self._snapshot()
-        elif self._can_move and any(map(_has_result, messages)):
+        elif workspace == "none" and any(map(_has_result, messages)):
             scratch = await self._scratch()
         for message in messages:
             if isinstance(message, Abandon):
@@ -308,8 +308,6 @@ class RunActor:
             return None
 
     async def _scratch(self) -> Scratch | None:
-        if self._machine.started.workspace != "none":
-            return None
         try:
             return await patiently(
                 partial(copy_scratch, self._project, self._ticket.place, self._machine)
@@ -337,10 +335,10 @@ class RunActor:
         except ActorsError as error:
             return self._abort(error)
         self._folder = opened.folder
-        edited = self._machine.hands_on and self._machine.started.workspace == "worktree"
-        snapshot = await self._snapshot() if edited else None
+        edited = self._machine.started.workspace if self._machine.hands_on else None
+        snapshot = await self._snapshot() if edited == "worktree" else None
         activated = RunActivated(opened.fresh, snapshot, mark)
-        if self._can_move and self._machine.hands_on and not mark:
+        if edited == "none" and not mark:
             scratch = await self._scratch()
             activated = scratch.added_to(activated, self._machine) if scratch else activated
         await self._receive()

@@ -39,7 +39,7 @@ async def open_workspace(
             return Opened(folder.rstrip("/") or "/", fresh=False), None
         case "none":
             mark = None
-            if machine.scratch and machine.scratch != await workspaces.scratch_mark(place):
+            if machine.scratch and not await _has_its_files(project, place, machine):
                 await _restore(project, place, machine)
                 mark = await workspaces.scratch_mark(place)
             return await workspaces.scratch(place), mark
@@ -49,7 +49,7 @@ async def open_workspace(
 
 
 async def copy_scratch(project: Project, place: Place, machine: RunMachine) -> Scratch | None:
-    """For a run that may move. None, at the cost of one look, until a step leaves a file."""
+    """Only the mark, unless the run may move. None until a step leaves a file."""
     if not ((mark := await project.workspaces.scratch_mark(place)) or machine.scratch):
         return None
     if not project.scratch_copies:
@@ -62,10 +62,21 @@ async def copy_scratch(project: Project, place: Place, machine: RunMachine) -> S
     return Scratch(await project.workspaces.scratch_mark(place), copy)
 
 
+async def _has_its_files(project: Project, place: Place, machine: RunMachine) -> bool:
+    mark = await project.workspaces.scratch_mark(place)
+    # With one host any mark will do, since a move to another disk changes it.
+    return mark == machine.scratch if project.scratch_copies else bool(mark)
+
+
 async def _restore(project: Project, place: Place, machine: RunMachine) -> None:
     copy, started = machine.scratch_copy or ScratchCopy(), machine.started
+    files = "The files that its earlier steps left in its scratch folder are"
+    id = started.order.id if started.order else started.run
+    anew = f"it from the start: `actors retry {id}`."
+    if not project.scratch_copies:
+        raise ActorsError(f"{files} gone. Run {anew}")
     why = copy.withheld or "no copy of them is within its reach."
-    if copy.digest and project.scratch_copies:
+    if copy.digest:
         try:
             return await project.scratch_copies.restore(place, copy.digest)
         except UnavailableError:
@@ -73,7 +84,5 @@ async def _restore(project: Project, place: Place, machine: RunMachine) -> None:
         except ActorsError as error:
             why = f"their copy can't be used. {error}"
     raise ActorsError(
-        "The files that its earlier steps left in its scratch folder are not on this host: "
-        f"{why} Retry it with --from where they are, or run it from the start: "
-        f"`actors retry {started.order.id if started.order else started.run}`."
+        f"{files} not on this host: {why} Retry it with --from where they are, or run {anew}"
     )

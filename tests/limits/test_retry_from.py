@@ -1,5 +1,6 @@
 """`actors retry --from STEP`."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -150,3 +151,31 @@ def test_a_workspace_passes_to_one_run_and_a_delivered_branch_stays(project):
     third = project.json("retry", second["run"], "--from", "b")
     assert project.git("show", f"{second['branch']}:f").split() == ["a", "b"]
     assert third["branch"] == f"actors/{third['run']}"
+
+
+SCRATCH = """[process.implementation]
+workspace = "none"
+steps.make.run = "touch it"
+steps.use = { run = 'echo $(ls) >> "$OUT/ran"; test -e "$OUT/fixed"', needs = "make" }
+"""
+
+
+def test_results_are_not_kept_without_their_scratch_files(project):
+    shutil.rmtree(parked(project, SCRATCH))
+    (project.outside / "fixed").touch()
+    for _ in range(2):
+        project.actors("retry", "A", "--from", "use", code=None)
+        project.actors("up", "--until-idle", code=None)
+        assert "scratch folder are gone" in project.json("show", "A")["reason"]
+    project.actors("retry", "A")
+    project.actors("up", "--until-idle")
+    assert project.lines("ran") == ["it"]
+
+
+def test_a_scratch_folder_may_have_been_moved_to_another_disk(project):
+    folder = parked(project, SCRATCH)
+    shutil.copytree(folder.rename(project.outside / "old"), folder)
+    (project.outside / "fixed").touch()
+    project.actors("retry", "A", "--from", "use")
+    project.actors("up", "--until-idle")
+    assert project.lines("ran") == ["it"]
