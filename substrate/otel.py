@@ -19,8 +19,8 @@ try:
     from opentelemetry.trace import Link, SpanContext, Status, StatusCode, TraceFlags
 except ImportError:
     raise UsageError(
-        "actors.toml asks for traces under [telemetry], which need an extra. "
-        "Install it with `pip install 'actors-runner[otel]'`, or remove that setting."
+        "actors.toml asks for traces under [telemetry], which need an extra. Install it from where "
+        "you got actors, as with `pip install '.[otel]'` in its checkout, or remove that setting."
     ) from None
 
 _BATCH = 512

@@ -78,6 +78,11 @@ async def _examine_servers(
         from actors.root.workers import examine_queues
 
         problems += await examine_queues(root, config)
+    if config.telemetry.traces:
+        try:
+            import actors.substrate.otel  # noqa: F401 (it names the extra, if that is missing)
+        except ActorsError as error:
+            problems.append(Problem("telemetry", "", str(error)))
     return problems
 
 

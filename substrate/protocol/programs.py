@@ -24,7 +24,7 @@ from actors.substrate.steps.site import Site
 
 _WASM_HOST = os.path.join(os.path.dirname(__file__), "wasm_host.py")
 _WASM_TIMEOUT = "10m"
-_NO_WASMTIME = "needs the extra `wasm`. Install it: pip install 'actors-runner[wasm]'"
+_NO_WASMTIME = "needs the extra `wasm`. In the checkout of actors: pip install '.[wasm]'"
 
 
 class ProgramRunner:

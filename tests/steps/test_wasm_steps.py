@@ -95,4 +95,4 @@ async def test_a_trap_or_a_bad_module_is_explained_without_a_traceback(rig):
 
 async def test_a_missing_extra_is_named(rig, monkeypatch):
     monkeypatch.setattr(programs, "find_spec", lambda name: None)
-    assert "pip install 'actors-runner[wasm]'" in (await rig.start(Wasm("step.wasm"))).message
+    assert "pip install '.[wasm]'" in (await rig.start(Wasm("step.wasm"))).message

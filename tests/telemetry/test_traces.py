@@ -146,8 +146,16 @@ def test_a_missing_extra_gives_the_command_to_install_it(folder, collector, monk
     (folder.outside / "opentelemetry.py").write_text("raise ImportError\n")
     monkeypatch.setenv("PYTHONPATH", str(folder.outside))
     configure(folder, collector)
-    assert "pip install 'actors-runner[otel]'" in folder.actors("run", "one", code=2).stderr
+    assert "pip install '.[otel]'" in folder.actors("run", "one", code=2).stderr
     assert folder.json("runs") == []
+
+
+def test_doctor_finds_a_missing_extra(project, collector, monkeypatch):
+    (project.outside / "opentelemetry.py").write_text("raise ImportError\n")
+    monkeypatch.setenv("PYTHONPATH", str(project.outside))
+    configure(project, collector)
+    project.commit()
+    assert "pip install '.[otel]'" in project.actors("doctor", code=1).stdout
 
 
 def test_a_signal_ends_its_wait_and_spend_is_added_up_even_in_a_run_that_can_not_be_replayed():
