@@ -14,7 +14,7 @@ from actors.cli.offers import parameters_of
 from actors.cli.printing import event_json
 from actors.engine import Engine
 from actors.operations.acting.triggers import TriggerRow
-from actors.operations.live.pages import LIMIT, Count, Limit, Page
+from actors.operations.live.pages import LIMIT, Count, Limit, Page, require_within
 from actors.operations.live.runs import stream_of
 from actors.operations.registry import function_of, perform
 from actors.project import Project
@@ -115,6 +115,7 @@ async def events(
     """The events past a position of the log."""
     page = await project.log.follow(after, types=type or None, limit=limit)
     end = await project.log.end()
+    require_within(after, end)
     more = len(page.records) == limit and page.position < end
     items = [StoredEvent(**_fields(record)) for record in page.records]
     return EventPage(items, page.position if more else None, end)

@@ -9,11 +9,10 @@ from msgspec import Meta
 
 from actors.cli.http.feed import Feed, Filter, notice
 from actors.operations.live.outputs import Attempt, Offset
-from actors.operations.live.pages import Count
+from actors.operations.live.pages import Count, require_within
 from actors.operations.live.survey import Survey
 from actors.operations.registry import perform
 from actors.project import Project
-from actors.reducers.errors import RefusedError
 
 Streams = Annotated[tuple[str, ...], Meta(description="One stream, or with `run/` all of a kind.")]
 
@@ -33,8 +32,7 @@ async def event_stream(
     """The events past `Last-Event-ID`, or else past `after`, or else from now on."""
     end = await project.log.end()
     position = next(it for it in (last_event_id, after, end) if it is not None)
-    if position > end:
-        raise RefusedError(f"The log ends at {end}, so {position} is of another. Start again at 0.")
+    require_within(position, end)
     hints = _hints(survey, _changes(survey)) if changes else None
     yield notice("ready", {"position": position})
     frames = feed.frames(position, Filter(stream, type))

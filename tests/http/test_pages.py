@@ -102,6 +102,7 @@ def test_every_reply_fits_the_document_and_agrees_with_the_commands(project):
         "/v1/orders?after=é": 400,
         "/v1/frontier?after=AAAA": 400,
         f"/v1/events?after={2**70}": 400,
+        "/v1/events?after=99999": 409,
         "/v1/events/stream?after=99999": 409,
         "/v1/nothing": 404,
         "/%2e%2e/main.py": 404,

@@ -5,7 +5,7 @@ from typing import Annotated, Generic, TypeVar
 
 from msgspec import Meta, Struct, msgpack
 
-from actors.reducers.errors import UsageError
+from actors.reducers.errors import RefusedError, UsageError
 
 T = TypeVar("T")
 
@@ -35,3 +35,8 @@ def key_of(after: str, kind: type[T]) -> T:
         return msgpack.decode(urlsafe_b64decode(after + "=="), type=kind)
     except ValueError:
         raise UsageError("`after` is no cursor of this list. Pass a page's `next`.") from None
+
+
+def require_within(position: int, end: int) -> None:
+    if position > end:
+        raise RefusedError(f"The log ends at {end}, so {position} is of another. Start again at 0.")
