@@ -4,6 +4,7 @@ import sys
 from contextlib import aclosing
 
 from actors.cli.commands import provenance
+from actors.cli.layout.narration import tell
 from actors.cli.printing import clock_time, event_json, one_line, print_json, say, table
 from actors.cli.running import ask
 from actors.cli.shell import layout
@@ -51,9 +52,7 @@ async def history(address: str, limit: int, as_json: bool) -> None:
         (
             str(number or ""),
             clock_time(record.time_ms, "%m-%d %H:%M:%S"),
-            layout.message(record)
-            if record.stream == told.address
-            else f"{record.stream}  {layout.message(record)}",
+            tell(record) if record.stream == told.address else f"{record.stream}  {tell(record)}",
         )
         for number, record in told.events
     )
@@ -70,7 +69,7 @@ async def tail(address: str | None, last: int, count: int | None, as_json: bool)
                 print_json(event_json(record))
             else:
                 where = f"{clock_time(record.time_ms)}  {one_line(record.stream)} {record.version}"
-                say(f"{where}  {one_line(layout.message(record))}")
+                say(f"{where}  {one_line(tell(record))}")
             sys.stdout.flush()
             if (printed := printed + 1) == count:
                 return

@@ -2,19 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from msgspec import json, to_builtins
 
-from actors.cli.layout.narration import tell
 from actors.cli.printing import clock_time, one_line, say, table
 from actors.cli.replaying import showing
-from actors.reducers.commands import CommandAnswered, CommandSent
 from actors.reducers.errors import some
 from actors.reducers.orders.lease import Lease
-from actors.reducers.pools import PoolUsed
-from actors.reducers.records import Record
 from actors.reducers.supervision import ActorRow, EngineTree
 from actors.reducers.views import RunRow
 
@@ -158,18 +153,6 @@ def _flat(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, st
 
 def _text(value: object) -> str:
     return value if isinstance(value, str) else json.encode(value).decode()
-
-
-def message(record: Record) -> str:
-    with suppress(ValueError):
-        match json.decode(record.data, type=PoolUsed | CommandSent | CommandAnswered):
-            case PoolUsed(running=running):
-                return f"{sum(running.values())} running"
-            case CommandSent(principal=principal, command=command):
-                return f"{principal} sends {command}"
-            case CommandAnswered(message=answer):
-                return f"answered: {answer}"
-    return tell(record)
 
 
 def why(told: "Why") -> None:

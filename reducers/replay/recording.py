@@ -74,8 +74,8 @@ class Recording:
         """Walk to this event, or raise UsageError."""
         self.walk_to(version)
         if not 1 <= version <= self.last:
-            why = f" After that, {self.fault}" if self.fault else ""
-            raise UsageError(f"Choose an event from 1 to {self.last}, not {version}.{why}")
+            why = f"In this run, {self.fault} " if self.fault else ""
+            raise UsageError(f"{why}Choose an event from 1 to {self.last}, not {version}.")
         return version
 
     def moment(self, version: int | None = None) -> Moment:
