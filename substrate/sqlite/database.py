@@ -42,7 +42,15 @@ class Turns:
 
     def take(self, function: Callable[[*Args], T], *args: *Args) -> T:
         """Call `function` in our turn, and again for as long as the database is busy."""
-        return self.patiently(self._locked, function, args)
+        return self.patiently(self.take_now, function, *args)
+
+    def take_now(self, function: Callable[[*Args], T], *args: *Args) -> T:
+        """Raises BlockingIOError if it is another process's turn."""
+        fcntl.flock(self._fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        try:
+            return function(*args)
+        finally:
+            fcntl.flock(self._fd, fcntl.LOCK_UN)
 
     def patiently(self, function: Callable[[*Args], T], *args: *Args) -> T:
         """Call `function`, without a turn, until it meets no lock."""
@@ -63,17 +71,10 @@ class Turns:
     def close(self) -> None:
         os.close(self._fd)
 
-    def _locked(self, function: Callable[[*Args], T], args: tuple[*Args]) -> T:
-        fcntl.flock(self._fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        try:
-            return function(*args)
-        finally:
-            fcntl.flock(self._fd, fcntl.LOCK_UN)
-
 
 def connect(path: Path) -> sqlite3.Connection:
     """A statement commits by itself unless it is in a `transaction`."""
-    db = sqlite3.connect(path, timeout=BUSY_S, isolation_level=None)
+    db = sqlite3.connect(path, timeout=BUSY_S, isolation_level=None, check_same_thread=False)
     advise(db, SMALL_CACHE)
     return db
 

@@ -1,6 +1,7 @@
 """A SQLite file that several processes share, and whose every commit is synced."""
 
 import sqlite3
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
@@ -12,6 +13,7 @@ from actors.substrate.sqlite.database import (
     Turns,
     advise,
     connect,
+    is_busy,
     is_damage,
     prepare,
     transaction,
@@ -20,6 +22,9 @@ from actors.substrate.sqlite.thread import Thread
 from actors.substrate.system import to_the_end, unusable
 
 T = TypeVar("T")
+
+_QUICK_S = 0.001
+_QUICK_IN_A_ROW = 8
 
 
 class Durable:
@@ -40,6 +45,7 @@ class Durable:
         self._anchor = Anchor(path.parent)
         self._thread = Thread(path.stem)
         self._db: sqlite3.Connection | None = None
+        self._quick_writes = 0  # since the last slow one
 
     async def open(self) -> None:
         await self._call(lambda db: None)
@@ -51,9 +57,22 @@ class Durable:
         """One transaction. Once begun it finishes, even if the caller is cancelled."""
         return await self.in_turn(lambda db: transaction(db, lambda: change(db)))
 
-    async def in_turn(self, change: Callable[[sqlite3.Connection], T]) -> T:
-        """As `write`, but each statement commits by itself."""
-        return await self._call(lambda db: self._turns.take(change, db))
+    async def in_turn(self, change: Callable[[sqlite3.Connection], T], alone: bool = False) -> T:
+        """As `write`, but each statement commits by itself.
+
+        The trip to the thread takes as long as a quick disk does, and gains nothing for a write
+        that is `alone`. So that is made on the event loop, until the disk is slow once.
+        """
+        if alone and self._quick_writes >= _QUICK_IN_A_ROW and self._thread.idle and self._db:
+            self._anchor.require()
+            try:
+                return self._turns.take_now(self._timed, change, self._db)
+            except BlockingIOError:
+                pass
+            except sqlite3.DatabaseError as error:
+                if not is_busy(error):
+                    raise self.explain(error) from error
+        return await self._call(lambda db: self._turns.take(self._timed, change, db))
 
     async def shrink(self) -> None:
         await self._thread.call(lambda: advise(self._connection(), SHRINK))
@@ -84,6 +103,14 @@ class Durable:
             return await self._thread.call(lambda: work(self._connection()))
         except sqlite3.DatabaseError as error:
             raise self.explain(error) from error
+
+    def _timed(self, change: Callable[[sqlite3.Connection], T], db: sqlite3.Connection) -> T:
+        began = time.monotonic()
+        try:
+            return change(db)
+        finally:
+            quick = time.monotonic() - began < _QUICK_S
+            self._quick_writes = self._quick_writes + 1 if quick else 0
 
     def _connection(self) -> sqlite3.Connection:
         if self._db is None:

@@ -165,7 +165,7 @@ class SqliteLog:
 
     async def _commit(self, appends: list[Sequence[Record]]) -> Sequence[ConflictError | None]:
         try:
-            return await self._writer.in_turn(partial(_store, appends))
+            return await self._writer.in_turn(partial(_store, appends), alone=len(appends) == 1)
         finally:
             self._bells.ring()
 

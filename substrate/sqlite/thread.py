@@ -1,4 +1,4 @@
-"""The one thread on which a connection is used."""
+"""The thread on which a connection is used."""
 
 import asyncio
 import threading
@@ -11,13 +11,18 @@ T = TypeVar("T")
 
 
 class Thread:
-    """Every durable step waits for a trip here, which by `run_in_executor` would cost more."""
+    """Steps wait for trips here, which by `run_in_executor` would cost more."""
 
     def __init__(self, name: str) -> None:
         self._calls: SimpleQueue[tuple[Callable[[], Any], asyncio.Future[Any]] | None]
         self._calls = SimpleQueue()
         self._thread = threading.Thread(target=self._serve, name=name, daemon=True)
         self._closed = False
+        self._asked = self._served = 0
+
+    @property
+    def idle(self) -> bool:
+        return self._asked == self._served
 
     def call(self, function: Callable[[], T]) -> asyncio.Future[T]:
         """Calls run in order. Once begun, one finishes even if it is cancelled."""
@@ -26,6 +31,7 @@ class Thread:
         if self._thread.ident is None:
             self._thread.start()
         answer: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._asked += 1
         self._calls.put((function, answer))
         return answer
 
@@ -40,6 +46,7 @@ class Thread:
         while call := self._calls.get():
             _perform(*call)
             del call  # or its data would stay in memory until the next
+            self._served += 1
 
 
 def _perform(function: Callable[[], T], answer: asyncio.Future[T]) -> None:

@@ -2,7 +2,9 @@
 
 import asyncio
 import fcntl
+import math
 import sqlite3
+import threading
 from contextlib import closing, contextmanager
 
 import anyio
@@ -10,6 +12,7 @@ import pytest
 
 from actors.reducers.errors import ActorsError, UnavailableError, UsageError
 from actors.reducers.records import Record
+from actors.substrate.sqlite import durable
 from actors.substrate.sqlite.log import open_log
 from actors.substrate.sqlite.tables import open_tables
 
@@ -78,6 +81,42 @@ async def test_f28_writers_wait_for_a_foreign_lock_and_readers_do_not(store, for
                 assert await log.end() == await newcomer.end() == 1
         await asyncio.gather(*appends)
         assert await log.end() == 17
+
+
+@pytest.fixture
+async def quick(store, monkeypatch):
+    """A log whose disk has been quick, and a way to append that says whether the loop did it."""
+    monkeypatch.setattr(durable, "_QUICK_S", math.inf)
+    threads, names = [], map(str, range(1000))
+
+    async def on_the_loop(count=1):
+        await asyncio.gather(*(log.append(one(next(names))) for _ in range(count)))
+        return threads[-1] is threading.current_thread()
+
+    def note_thread(statement):
+        threads.append(threading.current_thread())
+
+    async with open_log(store) as log:
+        await log._writer.read(lambda db: db.set_trace_callback(note_thread))
+        assert not await on_the_loop()
+        while not await on_the_loop():
+            pass
+        yield on_the_loop
+
+
+async def test_only_a_lone_append_to_a_quick_disk_is_made_on_the_loop(quick, monkeypatch):
+    assert not await quick(2)
+    monkeypatch.setattr(durable, "_QUICK_S", 0)
+    await quick()
+    assert not any([await quick() for _ in range(20)])
+
+
+@pytest.mark.parametrize("foreign", [foreign_transaction, foreign_turn])
+async def test_a_lone_append_waits_for_a_foreign_lock_off_the_loop(store, quick, foreign):
+    with foreign(store):
+        append = asyncio.create_task(quick())
+        assert (await asyncio.wait([append], timeout=0.3))[0] == set()
+    assert not await append
 
 
 async def test_closing_does_not_wait_for_a_foreign_lock(store):
