@@ -189,7 +189,7 @@ async def kept_for(desk: Desk, resume: Resume) -> dict[str, Any]:
     return {"kept": kept, "base": old.base, "against": old.against}
 
 
-class _TellOrder(Struct, frozen=True, gc=False):
+class _TellOrder(Struct, frozen=True):
     """That its run is over. A closure would be several times the size, for each run that waits."""
 
     services: Services

@@ -1,8 +1,10 @@
 """The fixed set of seeds, the planted bugs, and the bugs that the simulator has found."""
 
+import gc
 import os
 import subprocess
 import sys
+import weakref
 from pathlib import Path
 
 import pytest
@@ -102,6 +104,19 @@ def test_nothing_of_a_crashed_process_runs_again():
     assert sim.play().violation is None
     assert ran == [True]  # unwound once the verdict was in
     assert "key" not in sim.world.project.backlog.coordination.values
+
+
+def test_a_played_seed_leaves_no_engine_in_memory():
+    """A hunt plays thousands in one process."""
+    played = weakref.WeakSet()
+    for seed in range(10):
+        sim = Simulation(generate(seed))
+        sim.play()
+        played.add(sim)
+    del sim
+    while gc.collect():  # what a finalizer lets go of waits for the next one
+        pass
+    assert not played
 
 
 def as_case(name):
