@@ -24,6 +24,7 @@ from actors.reducers import pools
 from actors.reducers.config import Pool
 from actors.reducers.errors import UsageError
 from actors.reducers.pools import PoolUsed
+from actors.reducers.records import Record
 from actors.reducers.runs.job import Failed, Job, Result, Stopped
 from actors.runtime.journal import Journal
 from actors.runtime.supervisor import Cell, Family
@@ -137,8 +138,7 @@ class Pools:
         log, me, stream = self._project.log, self._presence.me, f"pool/{name}"
         pool = self.limit(name)
         assert pool
-        last = await patiently(partial(log.last, stream))
-        recorded = json.decode(last.data, type=PoolUsed) if last else PoolUsed()
+        last, recorded = await self._read(stream)
         alive = [engine for engine in recorded.running if self._presence.alive(engine)]
         now_ms = self._project.clock.now_ms()
         use = pools.current(recorded, pool, alive, me, len(line.running), now_ms)
@@ -147,6 +147,8 @@ class Pools:
             use = pools.started(use, pool, me, len(going), now_ms)
         if going or use.running.get(me) != recorded.running.get(me):
             await Journal(log, stream, last).append([use], now_ms)
+        if going and pool.concurrency and await self._written_off(stream):
+            return 0
         for key in asking:
             if go := line.starting.pop(key, None):
                 go(key in going)
@@ -158,3 +160,12 @@ class Pools:
         if (opening_ms := pools.next_opening_ms(use, pool)) is not None:
             return min(nap_s, max(opening_ms - self._project.clock.now_ms(), 1) / 1000)
         return nap_s
+
+    async def _written_off(self, stream: str) -> bool:
+        """An append can be acknowledged so late that another host has given its turns away."""
+        _, recorded = await self._read(stream)
+        return self._presence.me not in recorded.running
+
+    async def _read(self, stream: str) -> tuple[Record | None, PoolUsed]:
+        last = await patiently(partial(self._project.log.last, stream))
+        return last, json.decode(last.data, type=PoolUsed) if last else PoolUsed()

@@ -223,6 +223,9 @@ FIXED = {
     "gate-after-an-abort": Bug(
         "no crash", "actors.runs.actor:RunActor._measure", "step not in machine.attempts", "False"
     ),
+    "turn-of-a-sleeper": Bug(
+        "caps", "actors.runs.pools:Pools._settle", "await self._written_off(stream)", "False"
+    ),
 }
 BUGS = PLANTED | FIXED
 
