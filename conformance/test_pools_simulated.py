@@ -110,3 +110,26 @@ def test_max_parallel_holds_back_neither_a_sleep_nor_a_pool():
         return await asyncio.gather(ends_at("p", 0), ends_at("other", 10))
 
     assert simulate(main()) == [101, 11]
+
+
+def test_the_step_of_an_engine_that_was_written_off_counts_again_once_it_is_back():
+    config = """
+        pools.db.concurrency = 1
+        process.long = { run = "x", pool = "db" }
+        process.short = { steps.short = { run = "x", pool = "db" } }
+    """
+    world = World(config, lambda job: (1 if job.step == "short#1" else 100, Finished()))
+
+    async def main():
+        long = asyncio.create_task(run_all(world, "long", 1))
+        await asyncio.sleep(1)
+        silent = world.machine.listeners.pop("engine-1")
+        await run_all(world, "short", 1)
+        world.machine.listeners["engine-1"] = silent
+        await asyncio.sleep(10)
+        await run_all(world, "short", 1)
+        ended_s = asyncio.get_running_loop().time()
+        await long
+        return round(ended_s)
+
+    assert simulate(main()) == 101

@@ -128,7 +128,8 @@ class Pools:
                 nap_s = await self._settle(cell.name, line)
             except ConflictError:
                 continue
-            if not (line.waiting or line.starting):
+            # While a step runs it stays, to be counted again if another host writes it off.
+            if not (line.waiting or line.starting or line.running):
                 return
             with anyio.move_on_after(nap_s):
                 await cell.mailbox.wait()
@@ -156,6 +157,8 @@ class Pools:
         for key in list(islice(line.waiting, max(spare, 0))):
             line.called.add(key)
             line.waiting.pop(key)()
+        if not line.waiting:
+            return _LONGEST_NAP_S
         nap_s = _POLL_S if use.running.keys() - {me} else _LONGEST_NAP_S
         if (opening_ms := pools.next_opening_ms(use, pool)) is not None:
             return min(nap_s, max(opening_ms - self._project.clock.now_ms(), 1) / 1000)
