@@ -1,8 +1,9 @@
 """The actor of one order. It keeps no state: it reads the lease and does what its phase needs."""
 
+from contextlib import suppress
 from functools import partial
 
-from actors.orders import landing, running
+from actors.orders import landing, locks, running
 from actors.orders.desk import Desk, Services
 from actors.orders.messages import Message, Nudge, Rework, RunOver, Start, Steer
 from actors.orders.review import delivery, errands, merging, recall, watching
@@ -159,4 +160,7 @@ class OrderActor:
         )
         if desk.process and (parked := rounds.out_of_rounds(lease, desk.process)):
             return f"{desk.id} is parked. {parked.reason}"
+        with suppress(StaleError):  # another engine has taken it up, and makes this check too
+            if reason := await locks.give_way(desk, lease):
+                return f"{desk.id} is parked. {reason}"
         return f"{desk.id} will be reworked."

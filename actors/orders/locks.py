@@ -10,6 +10,7 @@ Caps use the roster too: signing it brings each earlier claim to the board, whic
 
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 
 import anyio
 from msgspec import json
@@ -20,6 +21,7 @@ from actors.reducers.orders.custody import OrderReleased
 from actors.reducers.orders.lease import Lease
 from actors.reducers.scopes.locking import Roster, clash, enrolled, holds_scope, is_lock, pause_ms
 from actors.reducers.scopes.patterns import matches
+from actors.runtime.waking import patiently
 
 _KEY = "locks/roster"
 
@@ -61,6 +63,18 @@ async def withdraw(desk: Desk, claim: Lease, reason: str) -> None:
             await desk.corpus.leases.read(lease.order)
 
 
+async def give_way(desk: Desk, lease: Lease) -> str | None:
+    """Park work that was sent back, if a lock has taken its scope meanwhile, and say why.
+
+    It can't wait in review: there it holds the scope, and a retry of the lock would wait for it.
+    """
+    if not (lease.rescoped and (why := await patiently(partial(obstacle, desk, lease)))):
+        return None
+    reason = f"{why} Reject it again once that order is done."
+    await desk.park(lease, reason)
+    return reason
+
+
 def trespassing(desk: Desk, lease: Lease, paths: Iterable[str]) -> list[str]:
     """The changed files that are outside the lease's scope, and inside one that another holds."""
     if not (lease.scope and (own := lease.scope.patterns)):
@@ -98,7 +112,9 @@ async def _others(desk: Desk, claim: Lease, roster: Roster) -> list[Lease]:
     for order, generation in claims.items():
         if order != claim.order and not is_operation(order):
             lease = leases.known(order)
-            stale = lease.generation < generation or clash(claim.scope, lease.scope)
+            # One that was parked may have been sent back, and have signed again.
+            freed = lease.phase == "parked" and not holds_scope(lease)
+            stale = lease.generation < generation or freed or clash(claim.scope, lease.scope)
             lease = await leases.read(order) if stale else lease
             # A later claim has yet to sign, and will find ours when it does; but a lock that
             # carries over was there first.

@@ -14,7 +14,7 @@ from actors.reducers.orders.feedback import Remark
 from actors.reducers.orders.lease import HELD, Change, Errand, Lease, Phase, Resume, Tips
 from actors.reducers.orders.order import NewOrder, Scope
 from actors.reducers.records import Event
-from actors.reducers.scopes.locking import holds_lock
+from actors.reducers.scopes.locking import holds_lock, holds_scope
 from actors.reducers.triggers.firing import Firing, Schedule
 
 
@@ -272,7 +272,9 @@ def evolve(lease: Lease, move: AnyMove) -> Lease:
         case OrderInReview():
             return replace(lease, phase="review", holder=None, url=move.url, errand=None)
         case OrderRemarked():
-            return _remarked(lease, move.remarks)
+            remarked = _remarked(lease, move.remarks)
+            taken_back = holds_scope(remarked) and not holds_scope(lease)
+            return replace(remarked, rescoped=lease.rescoped or taken_back)
         case OrderReactivated():
             errand = move.errand
             return replace(
@@ -284,6 +286,7 @@ def evolve(lease: Lease, move: AnyMove) -> Lease:
                 run=move.run,
                 workspace=fence,
                 resume=None,
+                rescoped=False,
                 errand=errand,
                 round=lease.round + (errand.kind == "rework"),
                 remarks=(),

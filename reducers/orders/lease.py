@@ -94,6 +94,7 @@ class Lease(Struct, frozen=True, gc=False):
     redone: bool = False  # it was claimed to replace an earlier change
     scope: Scope | None = None
     locked: bool = False  # the lock of its last run carries over to its next
+    rescoped: bool = False  # it took back a scope that parking had freed, perhaps for a lock
     worktree: bool = False
     workspace: int = 0  # the fence under which the workspace in use was made
     change: Change | None = None

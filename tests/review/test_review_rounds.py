@@ -182,3 +182,26 @@ def test_rework_waits_while_the_days_budget_is_spent(project):
     rig.configure(project, work, agent.toml(), "[budget]\nday_usd = 5")
     project.actors("up", "--until-idle")
     assert project.git("show", "actors/A:a") == "x\nx"
+
+
+def test_a_parked_order_that_is_rejected_gives_way_to_a_lock_and_keeps_the_comment(project):
+    edit = 'echo "$ACTORS_FENCE" > "db.$ACTORS_ORDER"'
+    project.order("A", scope='["db.*"]')
+    offered(project, step(edit, edit), orders=())
+    project.actors("cancel", "A")
+    project.order("B", scope='{patterns: ["db.*"], enforcement: mandatory}')
+    project.commit()
+    project.actors("up", "--until-idle")
+
+    answer = project.actors("reject", "A", "-m", "First.")
+    project.actors("up", "--until-idle")
+
+    assert "A is parked. It gave way to B" in answer.stdout
+    assert (rig.lease(project, "A")["phase"], rig.lease(project, "A")["round"]) == ("parked", 0)
+
+    project.actors("merge", "B")
+    project.actors("reject", "A", "-m", "Second.")
+    project.actors("up", "--until-idle")
+
+    assert {"> First.", "> Second."} <= set(project.lines("feedback"))
+    assert rig.lease(project, "A")["phase"] == "review"

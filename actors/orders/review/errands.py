@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from actors.orders import locks
 from actors.orders.desk import Desk
 from actors.ports.workspaces import Conflict
 from actors.reducers.errors import ActorsError, UnavailableError
@@ -30,6 +31,8 @@ _UNSHARED = "Run the command to see what it prints."
 
 
 async def reactivate(desk: Desk, lease: Lease, run: str, errand: Errand) -> None:
+    if await locks.give_way(desk, lease):
+        return
     expiry = desk.services.heartbeat.expiry()
     await desk.make(OrderReactivated(desk.id, lease.revision, desk.me, expiry, run, errand))
 
