@@ -97,9 +97,10 @@ class Desk:
 
     async def make(self, move: AnyMove, check: Check = lambda _: None) -> Lease:
         await self.corpus.count(move)
-        run = self.lease.run
+        run, ours = self.lease.run, self.lease.holder == self.me and self.lease.phase in HELD
         lease = self._noticed(await self.corpus.leases.make(move, check))
-        if run and lease.phase not in HELD:
+        # A run that was taken over stays with the heartbeat, which finds that out and stops it.
+        if run and ours and lease.phase not in HELD:
             self.services.heartbeat.let_go(run)
         self.corpus.changed.fire()
         self.services.presence.ring()

@@ -226,6 +226,10 @@ FIXED = {
     "turn-of-a-sleeper": Bug(
         "caps", "actors.runs.pools:Pools._settle", "await self._written_off(stream)", "False"
     ),
+    "rework-inside-a-lock": Bug(
+        "scopes", "actors.orders.locks:give_way", "lease.rescoped and", "False and"
+    ),
+    "step-let-go-of": Bug("fences", "actors.orders.desk:Desk.make", " and ours", ""),
 }
 BUGS = PLANTED | FIXED
 
