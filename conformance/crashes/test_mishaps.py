@@ -167,6 +167,14 @@ def test_the_locks_that_a_killed_git_of_the_engines_leaves_hold_nothing_back(pro
     assert not list(project.root.glob(".git/refs/**/*.lock"))
 
 
+def test_a_dead_lock_on_the_lease_of_a_closed_order_is_not_left_for_git_gc(project):
+    configure(project, 'run = "true"')
+    project.actors("up", "--until-idle")
+    lock = stale(project, "refs/actors/orders/A.lock")
+    project.actors("up", "--until-idle")
+    assert not lock.exists()
+
+
 def test_git_gc_takes_nothing_that_a_run_needs(project):
     engine = begin(project)
     project.git("gc", "--quiet", "--prune=now")

@@ -43,15 +43,19 @@ def targets_under(
     """The id that each ref holds, several times sooner than `read_ref`. None is for it to read.
 
     Loose refs are read before packed ones, so none is missed while git packs them. The names in
-    `but` are left out, and are written without NAMESPACE.
+    `but` are left out, and are written without NAMESPACE. Dead writers' locks are cleared on the
+    way: nothing may ever write a tombstone again, and `git gc` would trip over its lock.
     """
     common = f"{repository.common_dir}/"
     targets: dict[str, str | None] = {}
     for folder, _, files in os.walk(common + prefix):
         inside = os.path.join(folder, "").removeprefix(common)
         short = inside.removeprefix(NAMESPACE)
-        for file in [it for it in files if short + it not in but and not it.endswith(".lock")]:
-            targets[inside + file] = _loose_target(common + inside + file)
+        for file in [it for it in files if short + it not in but]:
+            if not file.endswith(".lock"):
+                targets[inside + file] = _loose_target(common + inside + file)
+            elif inside.startswith(NAMESPACE):
+                _clear_dead_lock(repository, inside + file.removesuffix(".lock"))
     with suppress(FileNotFoundError):
         packed = os.fsdecode(Path(common, "packed-refs").read_bytes())
         found = re.findall(f"^([0-9a-f]{{40}}) ({re.escape(prefix)}.*)", packed, re.MULTILINE)
@@ -150,9 +154,7 @@ def _clear_dead_deletion(repository: Repository, names: Iterable[str]) -> None:
     """Git locks each ref that it deletes, and `packed-refs`. If it is killed, the locks stay."""
     common = repository.common_dir
     for name in names:
-        if (lock := common / f"{name}.lock").exists():
-            with suppress(BusyError), exclusive(_turn(repository, name)):
-                clear_if_dead(repository, lock)
+        _clear_dead_lock(repository, name)
     lock = common / "packed-refs.lock"
     if (seen := stamp(lock)) and time.time() - seen[1] / 1e9 > _PACKING_S:
         with suppress(BusyError), exclusive(_turn(repository, lock.name)):
@@ -160,6 +162,12 @@ def _clear_dead_deletion(repository: Repository, names: Iterable[str]) -> None:
             if not running(_folders(repository)) and stamp(lock) == seen:
                 lock.with_suffix(".new").unlink(missing_ok=True)
                 lock.unlink(missing_ok=True)
+
+
+def _clear_dead_lock(repository: Repository, name: str) -> None:
+    if (lock := repository.common_dir / f"{name}.lock").exists():
+        with suppress(BusyError, OSError), exclusive(_turn(repository, name)):
+            clear_if_dead(repository, lock)
 
 
 def _turn(repository: Repository, name: str) -> Path:
