@@ -48,6 +48,7 @@ def targets_under(
     """
     common = f"{repository.common_dir}/"
     targets: dict[str, str | None] = {}
+    locked = []
     for folder, _, files in os.walk(common + prefix):
         inside = os.path.join(folder, "").removeprefix(common)
         short = inside.removeprefix(NAMESPACE)
@@ -55,7 +56,8 @@ def targets_under(
             if not file.endswith(".lock"):
                 targets[inside + file] = _loose_target(common + inside + file)
             elif inside.startswith(NAMESPACE):
-                _clear_dead_lock(repository, inside + file.removesuffix(".lock"))
+                locked.append(inside + file.removesuffix(".lock"))
+    _clear_dead_locks(repository, locked)
     with suppress(FileNotFoundError):
         packed = os.fsdecode(Path(common, "packed-refs").read_bytes())
         found = re.findall(f"^([0-9a-f]{{40}}) ({re.escape(prefix)}.*)", packed, re.MULTILINE)
@@ -153,10 +155,11 @@ def _transact(repository: Repository, name: str, old: str | None, new: str) -> b
 def _clear_dead_deletion(repository: Repository, names: Iterable[str]) -> None:
     """Git locks each ref that it deletes, and `packed-refs`. If it is killed, the locks stay."""
     common = repository.common_dir
-    for name in names:
-        _clear_dead_lock(repository, name)
+    if locked := [name for name in names if (common / f"{name}.lock").exists()]:
+        time.sleep(_GRACE_S)
+        _clear_dead_locks(repository, locked)
     lock = common / "packed-refs.lock"
-    if (seen := stamp(lock)) and time.time() - seen[1] / 1e9 > _PACKING_S:
+    if (seen := stamp(lock)) and _age_s(seen) > _PACKING_S:
         with suppress(BusyError), exclusive(_turn(repository, lock.name)):
             # Too many commands take this one to name them.
             if not running(_folders(repository)) and stamp(lock) == seen:
@@ -164,10 +167,21 @@ def _clear_dead_deletion(repository: Repository, names: Iterable[str]) -> None:
                 lock.unlink(missing_ok=True)
 
 
-def _clear_dead_lock(repository: Repository, name: str) -> None:
-    if (lock := repository.common_dir / f"{name}.lock").exists():
+def _clear_dead_locks(repository: Repository, names: Iterable[str]) -> None:
+    """Those that have had their grace. It waits for none: a killed deletion leaves hundreds."""
+    common = repository.common_dir
+    stamps = ((name, stamp(common / f"{name}.lock")) for name in names)
+    found = {name: seen for name, seen in stamps if seen and abs(_age_s(seen)) >= _GRACE_S}
+    if not found or running(_folders(repository), _LOCK_ANY_REF):
+        return
+    for name, seen in found.items():
         with suppress(BusyError, OSError), exclusive(_turn(repository, name)):
-            clear_if_dead(repository, lock)
+            if stamp(lock := common / f"{name}.lock") == seen:
+                lock.unlink()
+
+
+def _age_s(seen: tuple[int, int, int]) -> float:
+    return time.time() - seen[1] / 1e9
 
 
 def _turn(repository: Repository, name: str) -> Path:

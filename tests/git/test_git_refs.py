@@ -2,6 +2,7 @@ import asyncio
 import os
 import signal
 import subprocess
+import time
 from contextlib import suppress
 
 import pytest
@@ -10,6 +11,7 @@ from actors.reducers.errors import UnavailableError
 from actors.substrate.disk.locks import BusyError
 from actors.substrate.git import coordination
 from actors.substrate.git.coordination import GitRefs
+from actors.substrate.git.refs import refs_under
 from actors.substrate.git.repository import discover
 from tests.git.processes import fork, join
 
@@ -80,6 +82,24 @@ async def test_f24_the_lock_of_a_living_git_stays(project, repository, monkeypat
         with pytest.raises(UnavailableError):
             await GitRefs(repository).swap("orders/a", None, b"ours")
         assert (project.root / ".git/refs/actors/orders/a.lock").exists()
+
+
+async def test_a_listing_clears_dead_locks_without_waiting_for_each(
+    project, repository, monkeypatch
+):
+    pid = interrupted_swap(project, signal.SIGSTOP)
+    live = project.root / ".git/refs/actors/orders/a.lock"
+    dead = [project.write(f".git/refs/actors/orders/{n}.lock", "") for n in range(50)]
+    for lock in (live, *dead):
+        os.utime(lock, (0, 0))
+    pauses = []
+    monkeypatch.setattr(time, "sleep", pauses.append)
+    try:
+        await repository.call(refs_under, repository, "refs/actors/orders/")
+        assert list(live.parent.iterdir()) == [live] and not pauses
+    finally:
+        os.kill(pid, signal.SIGCONT)
+    assert join(pid) == 0
 
 
 async def test_git_keeps_the_values_and_shows_them_in_no_history(project, repository):
