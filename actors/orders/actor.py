@@ -1,6 +1,5 @@
 """The actor of one order. It keeps no state: it reads the lease and does what its phase needs."""
 
-from contextlib import suppress
 from functools import partial
 
 from actors.orders import landing, locks, running
@@ -160,7 +159,10 @@ class OrderActor:
         )
         if desk.process and (parked := rounds.out_of_rounds(lease, desk.process)):
             return f"{desk.id} is parked. {parked.reason}"
-        with suppress(StaleError):  # another engine has taken it up, and makes this check too
-            if reason := await locks.give_way(desk, lease):
-                return f"{desk.id} is parked. {reason}"
+        try:
+            await locks.give_way(desk, lease)
+        except StaleError:  # another engine has taken it up, and makes this check too
+            await desk.read_lease()
+        if desk.lease.phase == "parked":
+            return f"{desk.id} is parked. {desk.lease.note}"
         return f"{desk.id} will be reworked."

@@ -63,16 +63,15 @@ async def withdraw(desk: Desk, claim: Lease, reason: str) -> None:
             await desk.corpus.leases.read(lease.order)
 
 
-async def give_way(desk: Desk, lease: Lease) -> str | None:
-    """Park work that was sent back, if a lock has taken its scope meanwhile, and say why.
+async def give_way(desk: Desk, lease: Lease) -> bool:
+    """Park work that was sent back, if a lock has taken its scope meanwhile.
 
     It can't wait in review: there it holds the scope, and a retry of the lock would wait for it.
     """
     if not (lease.rescoped and (why := await patiently(partial(obstacle, desk, lease)))):
-        return None
-    reason = f"{why} Reject it again once that order is done."
-    await desk.park(lease, reason)
-    return reason
+        return False
+    await desk.park(lease, f"{why} Reject it again once that order is done.")
+    return True
 
 
 def trespassing(desk: Desk, lease: Lease, paths: Iterable[str]) -> list[str]:

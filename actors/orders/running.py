@@ -23,6 +23,7 @@ from actors.reducers.orders.custody import (
     StaleError,
 )
 from actors.reducers.orders.lease import Lease, Resume
+from actors.reducers.orders.order import Scope
 from actors.reducers.orders.review.rounds import unchanged
 from actors.reducers.process import Pinned, WorkspaceMode
 from actors.reducers.runs.events import RunAborted, RunCancelled
@@ -144,6 +145,12 @@ async def _begin_errand(desk: Desk, lease: Lease) -> None:
     if not (order and pinned and verdicts.still_wanted(order, lease)):
         note = "Its order or its process has changed. Merge it as it is, or retry it."
         await desk.make(OrderReturned(desk.id, lease.revision, note=note))
+        return
+    assert lease.errand
+    # With no scope it held nothing in review, so a strict lock may have been taken meanwhile.
+    unscoped = lease.errand.kind == "rework" and (lease.scope or Scope()) == Scope()
+    if unscoped and await locks.obstacle(desk, lease):
+        await desk.make(OrderReturned(desk.id, lease.revision, remarks=lease.errand.remarks))
         return
     pinned, facts = errands.run_for(lease, order, pinned)
     await _start(desk, lease, pinned, "worktree", facts)

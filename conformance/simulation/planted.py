@@ -229,6 +229,9 @@ FIXED = {
     "rework-inside-a-lock": Bug(
         "scopes", "actors.orders.locks:give_way", "lease.rescoped and", "False and"
     ),
+    "rework-beside-a-strict-lock": Bug(
+        "scopes", "actors.orders.running:_begin_errand", "if unscoped and", "if False and"
+    ),
     "step-let-go-of": Bug("fences", "actors.orders.desk:Desk.make", " and ours", ""),
 }
 BUGS = PLANTED | FIXED

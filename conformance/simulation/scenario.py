@@ -204,7 +204,8 @@ def _orders(chance: Random, kinds: list[str]) -> list[Order]:
         id, scope = f"T-{number}", None
         if chance.random() < scoped:
             enforcement = "mandatory" if chance.random() < locked else "advisory"
-            scope = Scope((f"{chance.choice(_FOLDERS)}/**",), enforcement)
+            folder = chance.choice(_FOLDERS)
+            scope = Scope((f"{folder}/**",), enforcement, scoped < 1 and folder == _FOLDERS[-1])
         after = tuple(Link(it.id) for it in orders if chance.random() < 0.12)
         facts = {"kind": chance.choice(kinds), "depends_on": after, "scope": scope}
         orders.append(Order(id, f"work/{id}.md", id, id, "ready", "ready", **facts))

@@ -99,7 +99,10 @@ class OrderReactivated(Move, frozen=True):
 
 
 class OrderReturned(Move, frozen=True):
-    """Its errand made no new work: its checks passed, or failed, or it needs a person."""
+    """Its errand made no new work: its checks passed, or failed, or it needs a person.
+
+    Rework that returns with its remarks gave way to a lock, and has spent no round.
+    """
 
     checked: Tips | None = None
     remarks: tuple[Remark, ...] = ()
@@ -294,7 +297,9 @@ def evolve(lease: Lease, move: AnyMove) -> Lease:
                 shared=lease.shared or errand.at.head != errand.offered.head,
             )
         case OrderReturned():
-            lease = replace(_remarked(_without_errand(lease), move.remarks), checked=move.checked)
+            put_off = bool(move.remarks and lease.errand and lease.errand.kind == "rework")
+            lease = _remarked(_without_errand(lease), move.remarks)
+            lease = replace(lease, checked=move.checked, round=lease.round - put_off)
             if move.note:
                 return replace(lease, note=move.note, needs_person=True, auto_merge=False)
             return lease

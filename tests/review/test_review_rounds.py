@@ -205,3 +205,24 @@ def test_a_parked_order_that_is_rejected_gives_way_to_a_lock_and_keeps_the_comme
 
     assert {"> First.", "> Second."} <= set(project.lines("feedback"))
     assert rig.lease(project, "A")["phase"] == "review"
+
+
+def test_rework_with_no_scope_waits_for_a_strict_lock(project):
+    edit = 'echo "$ACTORS_FENCE" > "$ACTORS_ORDER.txt"'
+    offered(project, step(edit, edit))
+    project.order("B", scope='{patterns: ["B.txt"], strict: true}')
+    project.commit()
+    project.actors("up", "--until-idle")
+
+    project.actors("reject", "A", "-m", "Again.")
+    project.actors("up", "--until-idle")
+
+    assert (rig.lease(project, "A")["phase"], rig.lease(project, "A")["round"]) == ("review", 0)
+    for command in (["explain", "A"], ["ls"]):
+        assert "B holds a strict lock" in project.actors(*command).stdout
+
+    project.actors("merge", "B")
+    project.actors("up", "--until-idle")
+
+    assert "> Again." in project.lines("feedback")
+    assert (rig.lease(project, "A")["phase"], rig.lease(project, "A")["round"]) == ("review", 1)

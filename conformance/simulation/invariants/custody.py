@@ -173,29 +173,44 @@ class Verdicts(Invariant):
 
 
 class Scopes(Invariant):
-    """From its first step until it lets go, nobody works inside an order's mandatory scope."""
+    """From its first step until it lets go, nobody works inside an order's mandatory scope.
+
+    Nor does anybody work without a scope beside a strict one.
+    """
 
     name = "scopes"
 
     def __init__(self, sim):
         super().__init__(sim)
         self._working = {}  # scopes, by order
+        self._unscoped = set()  # the orders at work without one
 
     def lease_moved(self, by, old, new, move):
         keeps = new.phase in (*HELD, "delivering", "review")
         locked = new.phase == "parked" and new.scope and new.scope.enforcement == "mandatory"
         if not (keeps or locked):
             self._working.pop(new.order, None)
+        if new.phase not in ("running", "cancelling", "delivering"):
+            self._unscoped.discard(new.order)
         if isinstance(move, custody.OrderReleased) and "gave way" in move.reason:
             self.sim.seen["claim that gave way"] += 1
 
     def step_started(self, step):
         lease = self.witness.lease(step.owner)
-        if not (lease.scope and lease.phase in HELD and self.is_current(step)):
+        if not (lease.phase in HELD and self.is_current(step)):
             return
-        self._working[step.owner] = lease.scope
+        if lease.scope:
+            self._working[step.owner] = lease.scope
+        elif not (lease.firing or (lease.errand and lease.errand.kind == "check")):
+            self._unscoped.add(step.owner)
+        self._keep_strict_apart()
         for (one, ours), (other, theirs) in combinations(self._working.items(), 2):
             a, b = (it.patterns[0].removesuffix("**") for it in (ours, theirs))
             if "mandatory" in (ours.enforcement, theirs.enforcement):
                 apart = not (a.startswith(b) or b.startswith(a))
                 self.require(apart, f"{one} holds {a}** while {other} holds {b}**.")
+
+    def _keep_strict_apart(self):
+        strict = [id for id, scope in self._working.items() if scope.strict]
+        apart = not (strict and self._unscoped)
+        self.require(apart, f"{strict} are strict while {sorted(self._unscoped)} have no scope.")

@@ -399,7 +399,8 @@ class Board:
             holds = {name: check(self._facts, file) for name, check in _FILTERS.items()}
         settled = holds["status"] or holds["lease"] or holds["leaf"] or holds["unique"]
         if settled or self._contention.idle:
-            return holds | dict.fromkeys(self._contention.filters)
+            rework = {"strict": self._contention.on_rework(file.id)}
+            return holds | dict.fromkeys(self._contention.filters) | rework
         self._settle()
         self._contention.survey()
         return holds | self._contention.holds(file)
@@ -432,6 +433,8 @@ class Board:
         if isinstance(file, Broken):
             return Row(file.id, "", "", file.path, hold.status, hold.words()[0])
         reason = "" if hold.status == file.standing != "ready" else hold.words()[0]
+        if hold.status == "review" and (locked_out := self._contention.on_rework(file.id)):
+            reason += f": {locked_out.words()[0]}"
         lease = self.lease(file.id) if hold.status in ("review", "parked") else None
         return Row(
             file.id, file.title, file.kind, file.path, hold.status, reason, file.labels,

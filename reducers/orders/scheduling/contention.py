@@ -23,6 +23,7 @@ from actors.reducers.orders.scheduling.usage import (
     Patterns,
     Usage,
 )
+from actors.reducers.scopes.locking import holds_scope
 
 # How often other orders may lengthen a reserver's wait before it goes ahead of them all.
 _MOST_OVERTAKEN = 3
@@ -163,6 +164,12 @@ class Contention:
         room = self._frontier.room_of.get(order.id)
         lane = room[0] if room else self._lane(order)
         return {name: ask(order, lane) for name, ask in self.filters.items()}
+
+    def on_rework(self, id: str) -> Hold | None:
+        """Work with no scope holds nothing in review, so a strict lock can come between rounds."""
+        lease = self._facts.index.leases.get(id)
+        sent_back = lease and lease.phase == "review" and lease.remarks and not holds_scope(lease)
+        return self._shut_out(id) if sent_back else None
 
     def overtake(self, order: Order) -> list[str]:
         """Note that the order starts. Returns those that have now been overtaken too often."""
@@ -313,15 +320,20 @@ class Contention:
             ))  # fmt: skip
         if lane.scoped:
             return None
-        if usage.others(STRICT, order.id):
-            other = min(usage.users(STRICT) - {order.id})
-            reason = f"{order.id} has no scope, and {other} holds a strict lock"
-            return Hold("blocked", lambda: (reason, self._release(other)))
+        if hold := self._shut_out(order.id):
+            return hold
         ahead = [other for other, its_lane in self._ahead(order) if its_lane.strict]
         if not (ahead and usage.users(UNSCOPED)):
             return None
         reason = f"{order.id} has no scope, and the strict lock of {ahead[0]} goes first"
         return Hold("blocked", lambda: (reason, "give it a scope, or wait"))
+
+    def _shut_out(self, id: str) -> Hold | None:
+        if not self._usage.others(STRICT, id):
+            return None
+        other = min(self._usage.users(STRICT) - {id})
+        reason = f"{id} has no scope, and {other} holds a strict lock"
+        return Hold("blocked", lambda: (reason, self._release(other)))
 
     def _limits(self, order: Order, lane: Lane) -> Hold | None:
         for name in lane.limits:
