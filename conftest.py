@@ -1,5 +1,6 @@
 """Every test gets an empty home and a bare environment, so none meets the machine's logins."""
 
+import gc
 import os
 import signal
 
@@ -16,6 +17,12 @@ providers.HypothesisProvider._local_constants = providers.Constants()
 # Background jobs ignore Ctrl-C, or a hangup, and the programs under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
+gc.disable()  # until the tests are collected, which makes millions of objects and little garbage
+
+
+def pytest_collection_finish():
+    gc.freeze()
+    gc.enable()
 
 
 @pytest.fixture(autouse=True)
