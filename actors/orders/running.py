@@ -149,8 +149,9 @@ async def _begin_errand(desk: Desk, lease: Lease) -> None:
     assert lease.errand
     # With no scope it held nothing in review, so a strict lock may have been taken meanwhile.
     unscoped = lease.errand.kind == "rework" and (lease.scope or Scope()) == Scope()
-    if unscoped and await locks.obstacle(desk, lease):
-        await desk.make(OrderReturned(desk.id, lease.revision, remarks=lease.errand.remarks))
+    if unscoped and (why := await locks.obstacle(desk, lease)):
+        remarks = lease.errand.remarks
+        await desk.make(OrderReturned(desk.id, lease.revision, remarks=remarks, gave_way=why))
         return
     pinned, facts = errands.run_for(lease, order, pinned)
     await _start(desk, lease, pinned, "worktree", facts)

@@ -38,6 +38,8 @@ def tell_move(move: moves.AnyMove) -> str:
             doing = "reworked" if move.errand.kind == "rework" else "checked against its target"
             return f"being {doing} in run {move.run}"
         case moves.OrderReturned():
+            if move.gave_way:
+                return f"its rework waits. {move.gave_way}"
             if move.remarks:
                 return f"sent back for {summary(move.remarks)}"
             return "passed its checks" if move.checked else f"back in review: {move.note}"

@@ -119,6 +119,15 @@ def test_a_played_seed_leaves_no_engine_in_memory():
     assert not played
 
 
+def test_rework_that_gives_way_keeps_its_round_its_remarks_and_its_last_run():
+    sim = Simulation(saved("rework-beside-a-strict-lock"))
+    outcome = sim.play()
+    assert any(b'"gave_way":"It' in record.data for record in outcome.log)
+    lease = sim.witness.lease("T-1")
+    assert (lease.round, [it.text for it in lease.remarks]) == (0, ["Not so."])
+    assert lease.run in sim.witness.runs
+
+
 def as_case(name):
     return pytest.param(name, marks=[pytest.mark.slow] * bool(saved(name).seats))
 

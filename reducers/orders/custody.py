@@ -99,14 +99,12 @@ class OrderReactivated(Move, frozen=True):
 
 
 class OrderReturned(Move, frozen=True):
-    """Its errand made no new work: its checks passed, or failed, or it needs a person.
-
-    Rework that returns with its remarks gave way to a lock, and has spent no round.
-    """
+    """Its errand made no new work: its checks passed, or failed, or it needs a person."""
 
     checked: Tips | None = None
     remarks: tuple[Remark, ...] = ()
     note: str = ""
+    gave_way: str = ""  # why its rework never began, and so has spent no round
 
 
 class OrderClosing(Move, frozen=True):
@@ -297,9 +295,9 @@ def evolve(lease: Lease, move: AnyMove) -> Lease:
                 shared=lease.shared or errand.at.head != errand.offered.head,
             )
         case OrderReturned():
-            put_off = bool(move.remarks and lease.errand and lease.errand.kind == "rework")
-            lease = _remarked(_without_errand(lease), move.remarks)
-            lease = replace(lease, checked=move.checked, round=lease.round - put_off)
+            if move.gave_way and lease.errand:
+                lease = replace(lease, round=lease.round - 1, run=lease.errand.made_by)
+            lease = replace(_remarked(_without_errand(lease), move.remarks), checked=move.checked)
             if move.note:
                 return replace(lease, note=move.note, needs_person=True, auto_merge=False)
             return lease

@@ -226,3 +226,23 @@ def test_rework_with_no_scope_waits_for_a_strict_lock(project):
 
     assert "> Again." in project.lines("feedback")
     assert (rig.lease(project, "A")["phase"], rig.lease(project, "A")["round"]) == ("review", 1)
+
+
+def test_a_lock_that_waits_for_the_order_it_shuts_out_says_how_to_break_the_circle(project):
+    edit = 'echo "$ACTORS_FENCE" > "$ACTORS_ORDER.txt"'
+    offered(project, step(f"{edit}; [ $ACTORS_ORDER = A ]", edit))
+    lock = '{patterns: ["B.txt"], strict: true, enforcement: mandatory}'
+    project.order("B", scope=lock)
+    project.commit()
+    project.actors("up", "--until-idle", code=1)
+    project.order("B", scope=lock, depends_on="[A]")
+    project.commit()
+    project.actors("reject", "A", "-m", "Again.")
+
+    assert "drop its depends_on, or close it" in project.actors("show", "A").stdout
+
+    project.order("B", scope=lock, depends_on="[A]", status="cancelled")
+    project.commit()
+    project.actors("up", "--until-idle")
+
+    assert "> Again." in project.lines("feedback")

@@ -434,7 +434,7 @@ class Board:
             return Row(file.id, "", "", file.path, hold.status, hold.words()[0])
         reason = "" if hold.status == file.standing != "ready" else hold.words()[0]
         if hold.status == "review" and (locked_out := self._contention.on_rework(file.id)):
-            reason += f": {locked_out.words()[0]}"
+            reason = locked_out.words()[0]
         lease = self.lease(file.id) if hold.status in ("review", "parked") else None
         return Row(
             file.id, file.title, file.kind, file.path, hold.status, reason, file.labels,

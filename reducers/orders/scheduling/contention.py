@@ -169,7 +169,7 @@ class Contention:
         """Work with no scope holds nothing in review, so a strict lock can come between rounds."""
         lease = self._facts.index.leases.get(id)
         sent_back = lease and lease.phase == "review" and lease.remarks and not holds_scope(lease)
-        return self._shut_out(id) if sent_back else None
+        return self._shut_out(id, "its rework waits: ") if sent_back else None
 
     def overtake(self, order: Order) -> list[str]:
         """Note that the order starts. Returns those that have now been overtaken too often."""
@@ -284,6 +284,13 @@ class Contention:
 
     def _release(self, id: str) -> str:
         lease, argument = self._facts.index.leases.get(id), as_argument(id)
+        order = self._facts.index.order(id.casefold())
+        at_rest = lease and lease.phase in ("open", "parked")
+        if at_rest and order and self._facts.index.unmet.get(order.path):
+            # What it waits for may be the very order that it shuts out.
+            return (
+                f"{id} keeps its lock while it waits for others: drop its depends_on, or close it"
+            )
         if lease and lease.phase == "parked":
             return f"{id} is parked with its lock: `actors retry {argument}`, or close it"
         if lease and lease.phase == "review":
@@ -328,11 +335,11 @@ class Contention:
         reason = f"{order.id} has no scope, and the strict lock of {ahead[0]} goes first"
         return Hold("blocked", lambda: (reason, "give it a scope, or wait"))
 
-    def _shut_out(self, id: str) -> Hold | None:
+    def _shut_out(self, id: str, lead: str = "") -> Hold | None:
         if not self._usage.others(STRICT, id):
             return None
         other = min(self._usage.users(STRICT) - {id})
-        reason = f"{id} has no scope, and {other} holds a strict lock"
+        reason = f"{lead}{id} has no scope, and {other} holds a strict lock"
         return Hold("blocked", lambda: (reason, self._release(other)))
 
     def _limits(self, order: Order, lane: Lane) -> Hold | None:
