@@ -67,6 +67,8 @@ pygit2.option(Option.SET_OWNER_VALIDATION, False)  # git has judged that, in `di
 pygit2.option(Option.SET_CACHE_OBJECT_LIMIT, ObjectType.TREE, 4 << 20)
 # Each commit adds a version of the orders' folder, so it fills, at a few times this size in memory.
 pygit2.option(Option.SET_CACHE_MAX_SIZE, 4 << 20)
+# By default each pack that was ever read stays open, even once `git gc` has deleted it.
+pygit2.option(Option.SET_MWINDOW_FILE_LIMIT, 64)
 
 
 class Repository:

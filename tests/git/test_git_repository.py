@@ -4,7 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-import psutil  # noqa: F401  (it must load before a test feigns another platform)
+import psutil  # it must load before a test feigns another platform
+import pygit2
 import pytest
 
 from actors.ports.workspaces import Place
@@ -102,3 +103,16 @@ def test_running_commands_are_seen_on_each_platform(project, monkeypatch, platfo
     with subprocess.Popen(words, stdin=subprocess.PIPE) as git:
         seen = wait_for(lambda: activity.running([project.root]))
         assert seen == [activity.Command(git.pid, "cat-file", project.root)]
+
+
+@pytest.mark.slow
+def test_packs_that_pile_up_do_not_each_keep_a_descriptor(project, repository):
+    contents, before = [b"%d" % n for n in range(200)], psutil.Process().num_fds()
+    for content in contents:
+        stream = b"blob\ndata %d\n%s\n" % (len(content), content)
+        repository.run("fast-import", "--quiet", input=stream)
+        assert repository.git[pygit2.hash(content)].data == content
+    assert psutil.Process().num_fds() - before < 100
+
+    project.git("repack", "-a", "-d", "--keep-unreachable")  # and so deletes those it has closed
+    assert [repository.git.odb.read(pygit2.hash(it))[1] for it in contents] == contents
