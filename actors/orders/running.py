@@ -23,12 +23,12 @@ from actors.reducers.orders.custody import (
     StaleError,
 )
 from actors.reducers.orders.lease import Lease, Resume
-from actors.reducers.orders.order import Scope
 from actors.reducers.orders.review.rounds import unchanged
 from actors.reducers.process import Pinned, WorkspaceMode
 from actors.reducers.runs.events import RunAborted, RunCancelled
 from actors.reducers.runs.keeping import keep
 from actors.reducers.runs.machine import RunMachine, new_run
+from actors.reducers.scopes.locking import holds_scope
 from actors.runs.actor import CustodyLostError, Ticket
 from actors.runs.host import SuspendedError
 from actors.runtime.waking import patiently
@@ -148,7 +148,7 @@ async def _begin_errand(desk: Desk, lease: Lease) -> None:
         return
     assert lease.errand
     # With no scope it held nothing in review, so a strict lock may have been taken meanwhile.
-    unscoped = lease.errand.kind == "rework" and (lease.scope or Scope()) == Scope()
+    unscoped = lease.errand.kind == "rework" and not holds_scope(replace(lease, phase="review"))
     if unscoped and (why := await locks.obstacle(desk, lease)):
         remarks = lease.errand.remarks
         await desk.make(OrderReturned(desk.id, lease.revision, remarks=remarks, gave_way=why))
